@@ -1,0 +1,199 @@
+"""Errors and warnings as data, and the log that gathers them while a command works."""
+
+import json
+import os
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import wraps
+from typing import Literal, ParamSpec, TypeVar
+
+File = str | os.PathLike[str] | None
+Severity = Literal["error", "warning"]
+TOO_DEEP = "nested too deeply to be read"
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnostic:
+    """One thing that went wrong or was guessed: a stable code, a sentence, and a place (`path` is a JSON path)."""
+
+    code: str
+    message: str
+    file: str | None = None
+    line: int | None = None
+    path: str | None = None
+    severity: Severity = "error"
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.file, self.line) if part is not None)
+        return ": ".join(part for part in (place, self.path, self.message) if part)
+
+
+class EvalferryError(ValueError):
+    """Bad input, or output that could not be written. `diagnostics` holds each fault."""
+
+    def __init__(self, *diagnostics: Diagnostic) -> None:
+        super().__init__(*diagnostics)
+        self.diagnostics = diagnostics
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.diagnostics))
+
+
+class UsageError(EvalferryError):
+    """An option is wrong, whatever the files hold."""
+
+
+class EvalferryWarning(UserWarning):
+    """Something was guessed, dropped or replaced. `diagnostic` says what and where."""
+
+    def __init__(self, diagnostic: Diagnostic) -> None:
+        super().__init__(diagnostic)
+        self.diagnostic = diagnostic
+
+
+def _name(file: File) -> str | None:
+    return None if file is None else os.fspath(file)
+
+
+def error(code: str, message: str, file: File = None, line: int | None = None) -> EvalferryError:
+    return EvalferryError(Diagnostic(code, message, _name(file), line))
+
+
+def usage_error(message: str) -> UsageError:
+    return UsageError(Diagnostic("USAGE", message))
+
+
+def show(value: object, limit: int = 60) -> str:
+    """A value as it would stand in JSON, short enough for a message."""
+    if isinstance(value, dict):
+        return "an object"
+    if isinstance(value, list):
+        return "a list" if value else "an empty list"
+    text = json.dumps(value, ensure_ascii=False, default=repr)
+    return text if len(text) <= limit else f"{text[:limit]}..."
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+class Log:
+    """Passes diagnostics on as they come. A warning that recurs down one file is shown once, then counted."""
+
+    def __init__(self, emit: Callable[[Diagnostic], None]) -> None:
+        self._emit = emit
+        self._seen: set[int] = set()
+        self._repeats: Counter[tuple[str | None, str]] = Counter()
+        self.errors: list[Diagnostic] = []
+        self.warnings: list[Diagnostic] = []
+
+    def add(self, diagnostic: Diagnostic) -> None:
+        if hash(diagnostic) in self._seen:  # some files are read twice
+            return
+        self._seen.add(hash(diagnostic))
+        if diagnostic.severity == "error":
+            self.errors.append(diagnostic)
+        else:
+            if diagnostic.line is not None or "[" in (diagnostic.path or ""):
+                kind = diagnostic.file, diagnostic.code
+                self._repeats[kind] += 1
+                if self._repeats[kind] > 1:
+                    return
+            self.warnings.append(diagnostic)
+        self._emit(diagnostic)
+
+    def count_repeats(self) -> None:
+        repeats, self._repeats = self._repeats, Counter()
+        for (file, code), count in repeats.items():
+            if count > 1:
+                self.add(Diagnostic(code, f"the same in {plural(count - 1, 'more place')}", file, severity="warning"))
+
+
+_LOG: ContextVar[Log | None] = ContextVar("log", default=None)
+
+
+@contextmanager
+def logging_to(emit: Callable[[Diagnostic], None]) -> Iterator[Log]:
+    log = Log(emit)
+    token = _LOG.set(log)
+    try:
+        yield log
+    finally:
+        _LOG.reset(token)
+        log.count_repeats()
+
+
+def current_log() -> Log:
+    """The log of the running command. Outside one, warnings go straight to `warnings` and errors are raised."""
+    return _LOG.get() or Log(_report_at_once)
+
+
+def _report_at_once(diagnostic: Diagnostic) -> None:
+    if diagnostic.severity == "error":
+        raise EvalferryError(diagnostic)
+    warnings.warn(EvalferryWarning(diagnostic), stacklevel=2)
+
+
+def warn(code: str, message: str, file: File = None, line: int | None = None) -> None:
+    current_log().add(Diagnostic(code, message, _name(file), line, severity="warning"))
+
+
+@contextmanager
+def own_errors(file: File = None) -> Iterator[None]:
+    """Turn the failures that any file can cause into our own error."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as cause:
+        raise error("FILE_ERROR", cause.strerror or str(cause), cause.filename or file) from cause
+    except RecursionError:
+        raise error("LIMIT", TOO_DEEP, file) from None
+    except MemoryError:
+        raise error("LIMIT", "too large for the memory at hand", file) from None
+
+
+@contextmanager
+def carrying_on(file: File = None) -> Iterator[None]:
+    """Log a failure of one source, so that the others are still processed."""
+    try:
+        with own_errors(file):
+            yield
+    except UsageError:
+        raise
+    except EvalferryError as failure:
+        for diagnostic in failure.diagnostics:
+            current_log().add(diagnostic)
+
+
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
+
+
+def public(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """Make a library entry point: its warnings reach `warnings`, and its errors are raised together at the end."""
+
+    @wraps(function)
+    def entry(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
+        if _LOG.get() is not None:
+            with own_errors():
+                return function(*args, **kwargs)
+        try:
+            with logging_to(lambda _: None) as log, own_errors():
+                returned = function(*args, **kwargs)
+        except EvalferryError as failure:
+            if not log.errors:
+                raise
+            raise EvalferryError(*log.errors, *failure.diagnostics) from failure
+        finally:
+            for diagnostic in log.warnings:
+                warnings.warn(EvalferryWarning(diagnostic), stacklevel=2)
+        if log.errors:
+            raise EvalferryError(*log.errors)
+        return returned
+
+    return entry

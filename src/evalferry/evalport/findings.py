@@ -1,0 +1,59 @@
+"""What validation finds in one document."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from evalferry.diagnostics import Diagnostic, Severity, show
+
+KEPT_PER_KIND = 1000
+Kind = tuple[Severity, str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A JSON path, in a file, on a line if the file is JSON Lines."""
+
+    path: str = "$"
+    file: str | None = None
+    line: int | None = None
+
+    def __truediv__(self, step: str | int) -> "Place":
+        if isinstance(step, int):
+            return Place(f"{self.path}[{step}]", self.file, self.line)
+        plain = re.fullmatch(r"[\w$-]{1,60}", step)
+        return Place(f"{self.path}.{step}" if plain else f"{self.path}[{show(step)}]", self.file, self.line)
+
+
+Locate = Callable[[int], Place]
+
+
+def kind_of(diagnostic: Diagnostic) -> Kind:
+    """Faults are of one kind if they differ only in their place in a list."""
+    return diagnostic.severity, diagnostic.code, re.sub(r"\[\d+\]", "[*]", diagnostic.path or "")
+
+
+@dataclass
+class Findings:
+    """Every fault is counted; the first `KEPT_PER_KIND` of each kind are kept."""
+
+    kept: list[Diagnostic] = field(default_factory=list)
+    counts: Counter[Kind] = field(default_factory=Counter)
+    error_count: int = 0
+
+    def add(self, diagnostic: Diagnostic) -> None:
+        kind = kind_of(diagnostic)
+        self.counts[kind] += 1
+        self.error_count += diagnostic.severity == "error"
+        if self.counts[kind] <= KEPT_PER_KIND:
+            self.kept.append(diagnostic)
+
+    def error(self, place: Place, code: str, message: str) -> None:
+        self.add(Diagnostic(code, message, place.file, place.line, place.path))
+
+    def warning(self, place: Place, code: str, message: str) -> None:
+        self.add(Diagnostic(code, message, place.file, place.line, place.path, "warning"))
+
+    def errors(self) -> list[Diagnostic]:
+        return [diagnostic for diagnostic in self.kept if diagnostic.severity == "error"]

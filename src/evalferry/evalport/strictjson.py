@@ -1,0 +1,55 @@
+"""Plain data reduced to what strict JSON can hold."""
+
+import json
+import math
+import re
+from typing import Any
+
+from evalferry.evalport.findings import Findings, Place
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+HALF_EMOJI = "half of a character (a lone surrogate, as when an emoji is cut in two)"
+
+
+def mend_text(text: str) -> str:
+    """Each lone surrogate becomes U+FFFD."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def is_strict(value: Any) -> bool:
+    try:
+        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+    except (ValueError, TypeError):
+        return False
+    return True
+
+
+def strict_json(value: Any, place: Place, findings: Findings) -> Any:
+    """A copy in which whatever JSON lacks is reported and replaced by null."""
+    if isinstance(value, str):
+        if (mended := mend_text(value)) != value:
+            findings.warning(place, "LONE_SURROGATE", f"holds {HALF_EMOJI}, which is read as U+FFFD")
+        return mended
+    if isinstance(value, dict):
+        copy = {}
+        for key, item in value.items():
+            if not isinstance(key, str):
+                findings.error(place / str(key), "NOT_JSON", "this key is not a string; put it in quotes")
+            name = strict_json(str(key), place, findings)
+            copy[name] = item if _is_simple(item) else strict_json(item, place / name, findings)
+        return copy
+    if isinstance(value, list):
+        return [
+            item if _is_simple(item) else strict_json(item, place / index, findings) for index, item in enumerate(value)
+        ]
+    if _is_simple(value):
+        return value
+    what = json.dumps(value) if isinstance(value, float) else f"a value of type {type(value).__name__}"
+    findings.error(place, "NOT_JSON", f"is {what}, which JSON does not have")
+    return None
+
+
+def _is_simple(value: object) -> bool:
+    if isinstance(value, str):
+        return value.isascii()
+    return value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))

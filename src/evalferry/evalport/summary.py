@@ -1,0 +1,45 @@
+"""A result set's summary, counted batch by batch."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from msgspec import UNSET
+
+from evalferry.evalport.model import GraderSummary, Result, Summary
+from evalferry.evalport.reserved import Outcome, outcome_of
+
+
+@dataclass
+class Tally:
+    outcomes: Counter[Outcome] = field(default_factory=Counter)
+    claimed_passes: int = 0
+    grades: Counter[tuple[str, bool]] = field(default_factory=Counter)
+    null_grades: Counter[str] = field(default_factory=Counter)
+    score_sum: float = 0.0
+
+    def add(self, results: list[Result]) -> None:
+        self.outcomes.update(map(outcome_of, results))
+        self.claimed_passes += [result.passed for result in results].count(True)
+        grades = [graded for result in results for graded in result.grader_results]
+        scores = [graded.score for graded in grades if graded.score is not None]
+        self.score_sum += sum(scores)
+        self.grades.update([(graded.grader_id, graded.passed) for graded in grades if graded.score is not None])
+        if len(scores) < len(grades):
+            self.null_grades.update(graded.grader_id for graded in grades if graded.score is None)
+
+    def summary(self, scores_are_outcomes: bool) -> Summary:
+        """Unscored results are `skipped` and stay out of the pass rate. Only outcomes are fit to be averaged."""
+        passed, failed = self.outcomes["passed"], self.outcomes["failed"]
+        by_grader = {}
+        for grader in sorted({grader for grader, _ in self.grades}):
+            good, bad = self.grades[grader, True], self.grades[grader, False]
+            by_grader[grader] = GraderSummary(good, bad, good / (good + bad) if scores_are_outcomes else UNSET)
+        return Summary(
+            total=self.outcomes.total(),
+            passed=passed,
+            failed=failed,
+            skipped=self.outcomes["unscored"],
+            pass_rate=passed / (passed + failed) if passed + failed else UNSET,
+            avg_score=self.score_sum / self.grades.total() if scores_are_outcomes and self.grades else UNSET,
+            by_grader=by_grader or UNSET,
+        )

@@ -1,0 +1,90 @@
+"""JSON and JSON Lines from files, with errors that name the place."""
+
+import json
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from evalferry import progress
+from evalferry.diagnostics import TOO_DEEP, File, error, show
+
+BLOCK_BYTES = 1 << 17
+MAX_LINE_BYTES = 64 << 20
+
+
+def read_bytes(path: Path) -> bytes:
+    return path.read_bytes().removeprefix(BOM_UTF8)
+
+
+def read_start(path: Path) -> bytes:
+    """Enough of a file to tell what it is."""
+    with path.open("rb") as file:
+        return file.read(1 << 16).removeprefix(BOM_UTF8)
+
+
+def decode(data: bytes, file: File, first_line: int = 1) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as cause:
+        message = f"byte 0x{cause.object[cause.start]:02x} is not UTF-8; save the file with the encoding UTF-8"
+        raise error("ENCODING", message, file, first_line + data.count(b"\n", 0, cause.start)) from None
+
+
+def parse_json(
+    data: bytes, file: File, line: int | None = None, pairs: Callable[[list[tuple[str, Any]]], Any] | None = None
+) -> Any:
+    """The standard parser, which reads the NaN literals and lone surrogates that real files hold."""
+    text = decode(data, file, line or 1)
+    try:
+        return json.loads(text, object_pairs_hook=pairs)
+    except json.JSONDecodeError as cause:
+        raise error("INVALID_JSON", _explain(cause), file, line or cause.lineno) from None
+    except RecursionError:
+        raise error("LIMIT", TOO_DEEP, file, line) from None
+    except ValueError:
+        raise error("LIMIT", "a number has too many digits to be read", file, line) from None
+
+
+def _explain(cause: json.JSONDecodeError) -> str:
+    if not cause.doc.strip():
+        return "the file is empty; expected JSON"
+    if "\0" in cause.doc:
+        return "not valid JSON: it holds NUL bytes, as UTF-16 text does; save the file with the encoding UTF-8"
+    if cause.pos >= len(cause.doc.rstrip()) or cause.msg.startswith("Unterminated"):
+        return "not valid JSON: the text ends in the middle of a value; is it truncated?"
+    reason = cause.msg.removesuffix(" at")
+    return (
+        f"not valid JSON: {reason[0].lower()}{reason[1:]} at column {cause.colno}, found {show(cause.doc[cause.pos])}"
+    )
+
+
+def line_blocks(path: Path) -> Iterator[tuple[range, bytes]]:
+    """A file in blocks of whole lines, each with its line numbers. Memory is bounded by the longest line."""
+    first, done, size = 1, 0, path.stat().st_size
+    with path.open("rb") as file:
+        while block := file.read(BLOCK_BYTES):
+            rest = file.readline(MAX_LINE_BYTES)
+            if len(rest) == MAX_LINE_BYTES:
+                message = f"the line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB"
+                raise error("LIMIT", message, path, first + block.count(b"\n"))
+            block += rest
+            count = block.count(b"\n") + (not block.endswith(b"\n"))
+            yield range(first, first + count), block
+            first += count
+            done += len(block)
+            if size > BLOCK_BYTES:
+                progress.advance(f"reading {path}", done, size)
+
+
+def numbered_lines(block: bytes, first: int) -> Iterator[tuple[int, bytes]]:
+    """The lines that are not blank. Bytes are split, not text, so U+2028 in a string ends no line."""
+    for number, line in enumerate(block.removeprefix(BOM_UTF8).splitlines(), first):
+        if line.strip():
+            yield number, line
+
+
+def json_lines(path: Path) -> Iterator[tuple[int, Any]]:
+    for lines, block in line_blocks(path):
+        for number, line in numbered_lines(block, lines.start):
+            yield number, parse_json(line, path, number)

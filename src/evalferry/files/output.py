@@ -1,0 +1,56 @@
+"""Files that appear whole or not at all, and never in place of an input."""
+
+import filecmp
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import takewhile
+from pathlib import Path
+from typing import BinaryIO
+
+from evalferry.diagnostics import error
+
+
+class Output:
+    """Writes the files of one command."""
+
+    def __init__(self, inputs: Iterable[Path] = (), *, overwrite: bool = True) -> None:
+        self._inputs: set[tuple[int, int]] = set()
+        self._overwrite = overwrite
+        self.protect(inputs)
+
+    def protect(self, inputs: Iterable[Path]) -> None:
+        self._inputs.update(_identity(path) for path in inputs if path.exists())
+
+    def check(self, path: Path) -> None:
+        if path.exists() and not path.is_file():
+            raise error("FILE_ERROR", "cannot be written: it is a folder or a device, not a file", path)
+        if path.exists() and _identity(path) in self._inputs:
+            raise error("OVERWRITES_INPUT", "this is one of the inputs, and stays as it is; choose another -o", path)
+
+    @contextmanager
+    def open(self, path: Path) -> Iterator[BinaryIO]:
+        """Write beside `path` under a hidden name, and rename when the block ends well."""
+        self.check(path)
+        new_folders = list(takewhile(lambda folder: not folder.exists(), path.parents))
+        draft = path.with_name(f".evalferry-{os.urandom(6).hex()}.tmp")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with draft.open("xb") as file:
+                yield file
+            if not self._overwrite and path.exists() and not filecmp.cmp(draft, path, shallow=False):
+                raise error("EXISTS", "a different file is already there; replace it with --force", path)
+            draft.replace(path)
+        except BaseException as cause:
+            with suppress(OSError):
+                draft.unlink(missing_ok=True)
+                for folder in new_folders:
+                    folder.rmdir()
+            if isinstance(cause, OSError) and cause.filename in (None, str(draft), *map(str, path.parents)):
+                raise error("FILE_ERROR", f"cannot be written: {cause.strerror or cause}", path) from cause
+            raise
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
