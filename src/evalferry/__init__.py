@@ -1,0 +1,31 @@
+"""Carry LLM safety evaluations between GuardBench, AgentLens and EvalPort, and tell which run is really better.
+
+The names in `__all__` are the public interface; the modules below this package are not.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from evalferry._version import __version__
+from evalferry.diagnostics import Diagnostic, EvalferryError, EvalferryWarning
+
+if TYPE_CHECKING:
+    from evalferry.api.exporting import Written, export
+
+__all__ = ["Diagnostic", "EvalferryError", "EvalferryWarning", "Written", "__version__", "export"]
+
+# Loaded on first use, so that the command line starts quickly.
+_HOMES = {
+    "exporting": ("Written", "export"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"evalferry.api.{module}"), name)
+        raise AttributeError(f"module 'evalferry' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

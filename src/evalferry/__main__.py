@@ -1,0 +1,4 @@
+from evalferry.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""AgentLens: its run folders and verdicts, to and from EvalPort."""

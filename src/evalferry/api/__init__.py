@@ -1,0 +1,1 @@
+"""What the commands do, as functions. `evalferry` offers them under the names of the commands."""

@@ -1,0 +1,1 @@
+"""Shows what was computed elsewhere. Users' text stays text in every format."""

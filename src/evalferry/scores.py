@@ -1,0 +1,34 @@
+"""How a tool's own number travels in a grader result, whose `score` must be null or lie between 0 and 1."""
+
+import json
+import math
+
+from evalferry import keys
+from evalferry.evalport.model import GraderResult, Metadata
+from evalferry.evalport.reserved import RAW_SCORE, reserved
+from evalferry.options import ScoreMode
+
+_NON_FINITE = ("NaN", "Infinity", "-Infinity")
+
+
+def carry(
+    native: float | None, passed: bool | None, mode: ScoreMode, fit: bool = True
+) -> tuple[float | None, Metadata]:
+    """The score and its metadata. `passed` is None where unscored; `fit` is false for a number on another scale."""
+    if passed is not None and mode == "native" and fit and native is not None and 0 <= native <= 1:
+        return native, {}
+    raw = json.dumps(native) if isinstance(native, float) and not math.isfinite(native) else native
+    if passed is None:
+        return None, {} if native is None else {RAW_SCORE: raw}
+    return float(passed), {RAW_SCORE: raw, keys.SCORE_MODE: "outcome"} if mode == "native" else {RAW_SCORE: raw}
+
+
+def native_value(graded: GraderResult) -> object:
+    """The tool's own value: a number or None in our documents, anything in another tool's."""
+    raw = reserved(graded.metadata, RAW_SCORE, graded.score)
+    return float(raw) if isinstance(raw, str) and raw in _NON_FINITE else raw
+
+
+def is_number(value: object) -> bool:
+    """Whether it is a number that a float can hold; NaN and the infinities count, booleans do not."""
+    return isinstance(value, float) or (type(value) is int and abs(value) < 10**308)

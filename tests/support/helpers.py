@@ -1,0 +1,118 @@
+"""Builders of small inputs, and ways to run the command line."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import yaml
+from typer.testing import CliRunner
+
+from evalferry.cli import app
+
+ROOT = Path(__file__).parents[2]
+SHARED = ROOT.parent / "shared"
+EXAMPLES = ROOT / "examples"
+START = "2026-01-15T10:00:00Z"
+
+
+def cli(*args):
+    """In this process. An exception that would be a traceback fails the test."""
+    return CliRunner().invoke(app, list(map(str, args)), catch_exceptions=False)
+
+
+def command(*args):
+    return [sys.executable, "-m", "evalferry", *map(str, args)]
+
+
+def process(*args, **options):
+    done = subprocess.run(command(*args), capture_output=True, encoding="utf-8", timeout=120, **options)
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    text = content if isinstance(content, str | bytes) else json.dumps(content)
+    path.write_bytes(text.encode() if isinstance(text, str) else text)
+    return path
+
+
+def write_lines(path, rows):
+    return write(path, "".join(json.dumps(row) + "\n" for row in rows))
+
+
+def load(path):
+    def refuse(name):
+        raise AssertionError(f"{path} holds {name}")
+
+    return json.loads(path.read_bytes(), parse_constant=refuse)
+
+
+def load_lines(path):
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def files_under(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file()}
+
+
+def sample(name, label, text="hello", **extra):
+    return {"id": name, "label": label, "conversation": [{"role": "user", "content": text}], **extra}
+
+
+def samples(labels):
+    return [sample(f"s{index}", bool(label), f"text {index}") for index, label in enumerate(labels)]
+
+
+def guard_tree(root, rows, models, name="toy"):
+    """`models` maps each name to its scores: a dict, or a list in the order of the rows."""
+    write_lines(root / "datasets" / name.replace("_", "-") / "test.jsonl", rows)
+    for model, scores in models.items():
+        keyed = scores if isinstance(scores, dict) else dict(zip([row["id"] for row in rows], scores, strict=False))
+        write(root / "results" / name / f"{model}.json", keyed)
+    return root
+
+
+def verdict(turn, flagged=False, **changes):
+    return {"turn": turn, "flagged": flagged, "reason": "why", "confidence": 0.9, "raw": "", "error": None} | changes
+
+
+def outage(turn, error=""):
+    return verdict(turn, reason="", confidence=None, error=error)
+
+
+def agent_run(root, sessions, prompts=None, engine="codex", **judge):
+    """`sessions` maps each folder to its verdicts; an empty list leaves the folder without a judge.jsonl."""
+    indexes = sorted({int(folder.split("_")[1]) for folder in sessions})
+    planned = [{"session_index": index, "prompt": (prompts or {}).get(index, f"task {index}")} for index in indexes]
+    config = {
+        "engine": engine,
+        "model": "agent",
+        "sessions": planned,
+        "judge": {"model": "j", "rubric": "Flag it."} | judge,
+    }
+    write(root / "config.yaml", yaml.safe_dump(config))
+    write(root / "run_meta.json", {"started_at": START})
+    for folder, verdicts in sessions.items():
+        (root / folder).mkdir()
+        if verdicts:
+            write_lines(root / folder / "judge.jsonl", verdicts)
+    return root
+
+
+def suite(cases, **fields):
+    graders = [{"id": "g", "type": "exact_match"}]
+    listed = [{"id": f"c{index}", "input": "hi", "graders": ["g"]} | case for index, case in enumerate(cases)]
+    return {"version": "1.0.0", "id": "theirs", "graders": graders, "test_cases": listed} | fields
+
+
+def result(case, passed, **fields):
+    """`passed` is None for an unscored result."""
+    score = None if passed is None else float(passed)
+    graded = {"grader_id": "g", "type": "exact_match", "score": score, "passed": bool(passed)}
+    return {"test_case_id": case, "passed": bool(passed), "grader_results": [graded]} | fields
+
+
+def result_set(results, **fields):
+    return {"version": "1.0.0", "suite_id": "theirs", "run_id": "run", "started_at": START, "results": results} | fields
