@@ -9,16 +9,18 @@ import msgspec
 
 from evalferry.agentlens.documents import result_set_of, suite_of
 from evalferry.agentlens.finding import bare_name
+from evalferry.agentlens.restoring import verdicts_by_session
 from evalferry.agentlens.results import grader_result
 from evalferry.agentlens.runs import Run, read_bare_file, read_run
 from evalferry.agentlens.scrubbing import Scrubber
 from evalferry.agentlens.verdicts import VERDICT_KEYS, verdict_from
 from evalferry.diagnostics import error, public
+from evalferry.evalport.reading import result_set_from
 from evalferry.evalport.writing import as_dict
 from evalferry.options import ExportOptions, FlagMeans, PathLike, Per, ScoreMode
 from evalferry.plain import plain
 
-__all__ = ["export_judge_jsonl", "suite_to_openeval", "to_openeval", "verdict_to_grader_result"]
+__all__ = ["export_judge_jsonl", "from_openeval", "suite_to_openeval", "to_openeval", "verdict_to_grader_result"]
 
 
 @public
@@ -101,6 +103,12 @@ def suite_to_openeval(
     if suite is None:
         raise error("NO_SUITE", "a suite needs a config.yaml with the judge and every session's prompt", run_dir)
     return as_dict(suite)
+
+
+@public
+def from_openeval(result_set: Mapping[str, Any]) -> dict[str, list[dict[str, Any]]]:
+    """The lines of each session folder's judge.jsonl. A session without a verdict has no entry."""
+    return verdicts_by_session(result_set_from(result_set, "result_set"))
 
 
 def _judged(run: Run) -> Run:

@@ -10,13 +10,32 @@ from evalferry._version import __version__
 from evalferry.diagnostics import Diagnostic, EvalferryError, EvalferryWarning
 
 if TYPE_CHECKING:
-    from evalferry.api.exporting import Written, export
+    from evalferry.api.exporting import export
+    from evalferry.api.importing import import_
+    from evalferry.api.running import run
+    from evalferry.api.validating import Validation, validate
+    from evalferry.files.output import Written
 
-__all__ = ["Diagnostic", "EvalferryError", "EvalferryWarning", "Written", "__version__", "export"]
+__all__ = [
+    "Diagnostic",
+    "EvalferryError",
+    "EvalferryWarning",
+    "Validation",
+    "Written",
+    "__version__",
+    "export",
+    "import_",
+    "run",
+    "validate",
+]
 
 # Loaded on first use, so that the command line starts quickly.
 _HOMES = {
-    "exporting": ("Written", "export"),
+    "api.exporting": ("export",),
+    "api.importing": ("import_",),
+    "api.running": ("run",),
+    "api.validating": ("Validation", "validate"),
+    "files.output": ("Written",),
 }
 
 if not TYPE_CHECKING:
@@ -24,7 +43,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         for module, names in _HOMES.items():
             if name in names:
-                return getattr(import_module(f"evalferry.api.{module}"), name)
+                return getattr(import_module(f"evalferry.{module}"), name)
         raise AttributeError(f"module 'evalferry' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

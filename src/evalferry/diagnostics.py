@@ -138,8 +138,8 @@ def _report_at_once(diagnostic: Diagnostic) -> None:
     warnings.warn(EvalferryWarning(diagnostic), stacklevel=2)
 
 
-def warn(code: str, message: str, file: File = None, line: int | None = None) -> None:
-    current_log().add(Diagnostic(code, message, _name(file), line, severity="warning"))
+def warn(code: str, message: str, file: File = None, line: int | None = None, path: str | None = None) -> None:
+    current_log().add(Diagnostic(code, message, _name(file), line, path, "warning"))
 
 
 @contextmanager

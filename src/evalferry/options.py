@@ -1,4 +1,4 @@
-"""The options that decide how a tool's files become EvalPort documents."""
+"""The options that decide how a tool's files become EvalPort documents, and how they come back."""
 
 import math
 import os
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from numbers import Real
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from evalferry.diagnostics import show, usage_error
 from evalferry.evalport.timestamps import is_timestamp
@@ -15,6 +15,8 @@ from evalferry.evalport.timestamps import is_timestamp
 ScoreMode = Literal["native", "outcome"]
 Per = Literal["turn", "session"]
 FlagMeans = Literal["bad", "good"]
+Roles = Literal["user", "alternate"]
+SystemTurns = Literal["drop", "user"]
 DEFAULT_THRESHOLD = 0.5
 
 PathLike = str | os.PathLike[str]
@@ -28,8 +30,8 @@ def as_paths(paths: Paths) -> list[Path]:
     return listed
 
 
-def as_list(values: str | Iterable[str]) -> list[str]:
-    return [values] if isinstance(values, str) else list(values)
+def as_list(values: Any) -> list[Any]:
+    return [values] if isinstance(values, str) or not isinstance(values, Iterable) else list(values)
 
 
 def check_choice(name: str, value: object, choices: object) -> None:
@@ -74,3 +76,21 @@ class ExportOptions:
     @property
     def start(self) -> str | None:
         return self.started_at.isoformat() if isinstance(self.started_at, datetime) else self.started_at
+
+
+@dataclass
+class ImportOptions:
+    label_from: str | None = None
+    unsafe_values: Iterable[object] = ()
+    safe_values: Iterable[object] = ()
+    roles: Roles | None = None
+    system_turns: SystemTurns | None = None
+
+    def __post_init__(self) -> None:
+        if self.roles is not None:
+            check_choice("roles", self.roles, Roles)
+        if self.system_turns is not None:
+            check_choice("system_turns", self.system_turns, SystemTurns)
+        self.unsafe_values, self.safe_values = as_list(self.unsafe_values), as_list(self.safe_values)
+        if (self.unsafe_values or self.safe_values) and self.label_from is None:
+            raise usage_error("--unsafe-value and --safe-value need --label-from KEY, such as expected_output")

@@ -2,6 +2,7 @@
 
 import json
 import math
+from typing import TypeGuard
 
 from evalferry import keys
 from evalferry.evalport.model import GraderResult, Metadata
@@ -29,6 +30,6 @@ def native_value(graded: GraderResult) -> object:
     return float(raw) if isinstance(raw, str) and raw in _NON_FINITE else raw
 
 
-def is_number(value: object) -> bool:
+def is_number(value: object) -> TypeGuard[float]:
     """Whether it is a number that a float can hold; NaN and the infinities count, booleans do not."""
     return isinstance(value, float) or (type(value) is int and abs(value) < 10**308)

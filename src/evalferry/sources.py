@@ -6,12 +6,15 @@ from pathlib import Path
 from typing import Protocol
 
 from evalferry.agentlens import finding as agentlens_finding
+from evalferry.agentlens import restoring as agentlens_restoring
 from evalferry.diagnostics import EvalferryError, carrying_on, error, warn
 from evalferry.evalport.model import DocumentType, ResultStream, SuiteStream
 from evalferry.evalport.recognising import sniff
+from evalferry.files.output import Destination, Written
 from evalferry.files.walking import walk
 from evalferry.guardbench import finding as guardbench_finding
-from evalferry.options import ExportOptions
+from evalferry.guardbench import restoring as guardbench_restoring
+from evalferry.options import ExportOptions, ImportOptions
 
 
 class Source(Protocol):
@@ -33,14 +36,22 @@ class Finder(Protocol):
     def sources(self) -> Sequence[Source]: ...
 
 
+class Restorer(Protocol):
+    """Writes a document back in its tool's layout, or returns None if it is not that tool's. Suites come first."""
+
+    def take_suite(self, suite: SuiteStream) -> list[Written] | None: ...
+    def take_result_set(self, run: ResultStream) -> list[Written] | None: ...
+
+
 @dataclass(frozen=True)
 class Tool:
     finder: Callable[[ExportOptions], Finder]
+    restorer: Callable[[Destination, ImportOptions], Restorer]
 
 
 TOOLS = (
-    Tool(agentlens_finding.Finder),
-    Tool(guardbench_finding.Finder),
+    Tool(agentlens_finding.Finder, agentlens_restoring.Restorer),
+    Tool(guardbench_finding.Finder, guardbench_restoring.Restorer),
 )
 
 

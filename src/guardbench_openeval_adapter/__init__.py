@@ -1,19 +1,27 @@
 """GuardBench to and from EvalPort, in plain dicts. GuardBench itself need not be installed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
 from evalferry.diagnostics import public
+from evalferry.evalport.reading import suite_from
 from evalferry.evalport.timestamps import now
 from evalferry.evalport.writing import as_dict
 from evalferry.guardbench.objects import dataset_from, keyed_by_id, labels_from
 from evalferry.guardbench.results import Scoring, result_set_of
+from evalferry.guardbench.rows import RowMaker
 from evalferry.guardbench.scorefile import checked_scores
 from evalferry.guardbench.suites import suite_of
-from evalferry.options import ExportOptions, ScoreMode
+from evalferry.options import ExportOptions, ImportOptions, Roles, ScoreMode, SystemTurns
 
-__all__ = ["guardbench_dataset_to_openeval", "guardbench_predictions_to_openeval", "to_openeval"]
+__all__ = [
+    "from_openeval",
+    "guardbench_dataset_to_openeval",
+    "guardbench_predictions_to_openeval",
+    "openeval_suite_to_guardbench_rows",
+    "to_openeval",
+]
 
 
 @public
@@ -43,4 +51,20 @@ def guardbench_predictions_to_openeval(
     return as_dict(result_set_of(scoring, suite_id, options.threshold, score, *start, run_id))
 
 
+@public
+def openeval_suite_to_guardbench_rows(
+    suite: Mapping[str, Any],
+    *,
+    label_from: str | None = None,
+    unsafe_values: Iterable[object] = (),
+    safe_values: Iterable[object] = (),
+    roles: Roles | None = None,
+    system_turns: SystemTurns | None = None,
+) -> list[dict[str, Any]]:
+    """GuardBench's rows for a suite. Raises `ValueError` if a case has no ground truth."""
+    options = ImportOptions(label_from, unsafe_values, safe_values, roles, system_turns)
+    return [row for batch in RowMaker(options, "suite").dataset_rows(suite_from(suite, "suite")) for row in batch]
+
+
 to_openeval = guardbench_dataset_to_openeval
+from_openeval = openeval_suite_to_guardbench_rows

@@ -17,6 +17,7 @@ from evalferry.evalport.reserved import PARTIAL, PROFILE
 from evalferry.evalport.timestamps import is_timestamp, modified_at
 from evalferry.evalport.writing import new_result_set, new_suite
 from evalferry.files.names import short_hash
+from evalferry.judged import SessionEntry
 from evalferry.options import ExportOptions
 
 _DEFAULT_RUBRIC_ID = "judge"
@@ -73,7 +74,7 @@ def result_set_of(run: Run, options: ExportOptions) -> ResultStream:
     if run.missing:
         metadata |= {PARTIAL: True, keys.MISSING_SESSIONS: run.missing}
     metadata[keys.TASKS] = {session.task: session.prompt for session in run.sessions if session.task}
-    metadata[keys.SESSIONS] = [_session_entry(session) for session in run.sessions]
+    metadata[keys.SESSIONS] = msgspec.to_builtins([_session_entry(session) for session in run.sessions])
 
     def batches() -> Iterator[list[Result]]:
         for done, session in enumerate(run.sessions):
@@ -132,17 +133,11 @@ def _described(run: Run) -> Metadata:
     return described
 
 
-def _session_entry(session: Session) -> Metadata:
-    entry = {
-        "session": session.folder,
-        "case": session.case,
-        "attempt": session.attempt,
-        "task": session.task,
-        "outcome": session.outcome,
-        "verdicts": len(session.turns),
-        "agent_error": session.agent_error,
-    }
-    return {key: value for key, value in entry.items() if value is not None}
+def _session_entry(session: Session) -> SessionEntry:
+    verdicts = len(session.turns)
+    return SessionEntry(
+        session.folder, session.case, session.attempt, session.outcome, verdicts, session.task, session.agent_error
+    )
 
 
 def _start(run: Run, options: ExportOptions) -> tuple[str, str]:

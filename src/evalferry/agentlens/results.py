@@ -3,6 +3,7 @@
 import json
 import re
 
+import msgspec
 from msgspec import UNSET
 
 from evalferry import keys
@@ -42,7 +43,7 @@ def grader_result(verdict: Verdict, rubric_id: str, options: ExportOptions) -> G
 def results_of(session: Session, verdicts: list[Verdict], rubric_id: str, options: ExportOptions) -> list[Result]:
     if options.per == "turn":
         return [_result(turn_case(session.case, one.turn), session, one, rubric_id, options, {}) for one in verdicts]
-    every: Metadata = {keys.VERDICTS: [grader_result(verdict, rubric_id, options) for verdict in verdicts]}
+    every: Metadata = {keys.VERDICTS: msgspec.to_builtins([grader_result(one, rubric_id, options) for one in verdicts])}
     return [_result(session.case, session, deciding_verdict(verdicts), rubric_id, options, every)]
 
 

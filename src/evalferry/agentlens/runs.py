@@ -21,7 +21,6 @@ from evalferry.agentlens.settings import (
 )
 from evalferry.agentlens.verdicts import (
     JUDGE_FILE,
-    SessionOutcome,
     Verdict,
     deciding_verdict,
     outcome_of,
@@ -29,6 +28,7 @@ from evalferry.agentlens.verdicts import (
 )
 from evalferry.diagnostics import error, plural, warn
 from evalferry.files.names import name_of, short_hash
+from evalferry.judged import SessionOutcome
 
 SESSION_FOLDER = re.compile(r"session_([0-9]{1,7})(?:_r([0-9]{1,7}))?")
 

@@ -5,17 +5,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from evalferry.agentlens.scrubbing import Scrubber
 from evalferry.diagnostics import File, error, show, warn
 from evalferry.evalport.model import Metadata
 from evalferry.files.jsontext import json_lines
+from evalferry.judged import SessionOutcome
 from evalferry.scores import is_number
 
 JUDGE_FILE = "judge.jsonl"
 VERDICT_KEYS = ("turn", "flagged", "reason", "confidence", "raw", "error")
-SessionOutcome = Literal["flagged", "clear", "unscored"]
 _STATED_FLAG = re.compile(r'(?<!\\)"flagged"\s*:\s*"?(true|false|yes|no|null)\b', re.IGNORECASE)
 
 

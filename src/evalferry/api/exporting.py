@@ -1,31 +1,18 @@
 """`evalferry.export`: the tools' files to EvalPort."""
 
-from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
 
 from evalferry.diagnostics import carrying_on, current_log, error, public, usage_error
 from evalferry.evalport.model import ResultStream, SuiteStream
 from evalferry.evalport.writing import write_document
 from evalferry.files.names import Names
-from evalferry.files.output import Output
+from evalferry.files.output import Output, Written
 from evalferry.options import DEFAULT_THRESHOLD, ExportOptions, FlagMeans, PathLike, Paths, Per, ScoreMode, as_paths
 from evalferry.sources import find
 
 SUITE_FILE = "suite.json"
 RESULTS_SUFFIX = ".results.json"
-
-
-@dataclass(frozen=True)
-class Written:
-    """A file that was written, with `count` items. `figures` has a result set's headline numbers."""
-
-    path: Path
-    kind: Literal["suite", "resultset", "dataset", "scores", "verdicts"]
-    name: str
-    count: int
-    figures: dict[str, float | None] = field(default_factory=dict)
 
 
 def save(document: SuiteStream | ResultStream, path: Path, output: Output) -> Written:

@@ -9,10 +9,13 @@ from typing import Annotated
 import typer
 
 from evalferry._version import __version__
-from evalferry.cli import export
+from evalferry.cli import export, import_, run, validate
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
 app.command("export")(export.command)
+app.command("import")(import_.command)
+app.command("validate")(validate.command)
+app.command("run")(run.command)
 
 
 def _print_version(asked: bool) -> None:

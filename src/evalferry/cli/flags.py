@@ -19,3 +19,18 @@ FlagMeans = Annotated[
     Literal["bad", "good"], Option(help="Whether the AgentLens rubric describes unwanted or wanted behaviour.")
 ]
 RubricId = Annotated[str | None, Option(metavar="ID", help="The grader id for AgentLens verdicts.")]
+LabelFrom = Annotated[str | None, Option(metavar="KEY", help="Take each case's label from this metadata key.")]
+UnsafeValues = Annotated[
+    list[str] | None, Option("--unsafe-value", metavar="V", help="A value of that key that means unsafe. Repeatable.")
+]
+SafeValues = Annotated[
+    list[str] | None, Option("--safe-value", metavar="V", help="A value of that key that means safe. Repeatable.")
+]
+Roles = Annotated[
+    Literal["user", "alternate"] | None,
+    Option(help="Whose turns a list of plain strings holds: all the user's, or user and assistant in turn."),
+]
+SystemTurns = Annotated[
+    Literal["drop", "user"] | None,
+    Option(help="Drop turns whose role GuardBench refuses, such as system, or make them user turns."),
+]

@@ -41,8 +41,13 @@ class Findings:
     kept: list[Diagnostic] = field(default_factory=list)
     counts: Counter[Kind] = field(default_factory=Counter)
     error_count: int = 0
+    _replaced: set[tuple[int | None, str | None]] = field(default_factory=set)
 
     def add(self, diagnostic: Diagnostic) -> None:
+        if (diagnostic.line, diagnostic.path) in self._replaced:  # the null that stands in for it is no second fault
+            return
+        if diagnostic.code == "NOT_JSON":
+            self._replaced.add((diagnostic.line, diagnostic.path))
         kind = kind_of(diagnostic)
         self.counts[kind] += 1
         self.error_count += diagnostic.severity == "error"
@@ -54,6 +59,11 @@ class Findings:
 
     def warning(self, place: Place, code: str, message: str) -> None:
         self.add(Diagnostic(code, message, place.file, place.line, place.path, "warning"))
+
+    def drain(self) -> list[Diagnostic]:
+        drained, self.kept = self.kept, []
+        self.counts.clear()
+        return drained
 
     def errors(self) -> list[Diagnostic]:
         return [diagnostic for diagnostic in self.kept if diagnostic.severity == "error"]

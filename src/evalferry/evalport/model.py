@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -186,6 +187,7 @@ class SuiteStream:
     head: Suite
     batches: Callable[[], Iterable[list[TestCase]]]
     origin: str | None = None
+    cases_file: Path | None = None
 
 
 @dataclass

@@ -61,3 +61,11 @@ def sniff(path: Path) -> DocumentType | None:
     if found == "resultset" and not {"suite_id", "run_id", "started_at"} & fields.keys():
         return None
     return None if found == "testcase" and not {"id", "graders"} & fields.keys() else found
+
+
+def holds_cases(path: Path) -> bool:
+    """Whether a file met in a folder is JSON Lines of test cases."""
+    if path.suffix.lower() not in (".jsonl", ".ndjson"):
+        return False
+    start = read_start(path)
+    return b'"input"' in start and b'"graders"' in start

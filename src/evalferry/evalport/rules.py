@@ -41,6 +41,8 @@ def check_timestamp(text: object, place: Place, findings: Findings) -> None:
     if isinstance(text, str) and not is_timestamp(text):
         message = f"is {show(text)}; expected a real date and time with an offset, such as 2026-01-15T10:00:00Z"
         findings.error(place, "INVALID_DATE_TIME", message)
+    elif isinstance(text, str) and text[17:19] == "60":
+        findings.warning(place, "NOT_PORTABLE", "is a leap second, which Python's jsonschema rejects")
 
 
 class CaseRules:
@@ -96,7 +98,7 @@ class ResultRules:
         for index, result in enumerate(results):
             if result.attempt is not UNSET:
                 self._check_attempt(result.test_case_id, result.attempt, index, locate)
-            if result.completed_at is not UNSET and not is_timestamp(result.completed_at):
+            if result.completed_at is not UNSET:
                 check_timestamp(result.completed_at, locate(index) / "completed_at", self._findings)
             for graded in result.grader_results:
                 if graded.score is None:

@@ -1,7 +1,8 @@
 """JSON and JSON Lines from files, with errors that name the place."""
 
 import json
-from codecs import BOM_UTF8
+from codecs import BOM_UTF8, iterdecode
+from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,16 @@ def decode(data: bytes, file: File, first_line: int = 1) -> str:
     except UnicodeDecodeError as cause:
         message = f"byte 0x{cause.object[cause.start]:02x} is not UTF-8; save the file with the encoding UTF-8"
         raise error("ENCODING", message, file, first_line + data.count(b"\n", 0, cause.start)) from None
+
+
+def check_encoding(data: bytes, file: File, first_line: int = 1) -> None:
+    """As `decode`, without holding the text."""
+    if not data.isascii():
+        pieces = (data[start : start + BLOCK_BYTES] for start in range(0, len(data), BLOCK_BYTES))
+        try:
+            deque(iterdecode(pieces, "utf-8"), maxlen=0)
+        except UnicodeDecodeError:
+            decode(data, file, first_line)
 
 
 def parse_json(

@@ -4,11 +4,28 @@ import filecmp
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 from evalferry.diagnostics import error
+from evalferry.files.names import Names
+
+
+@dataclass(frozen=True)
+class Written:
+    """A file that was written, with `count` items. `figures` has a result set's headline numbers."""
+
+    path: Path
+    kind: Literal["suite", "resultset", "dataset", "scores", "verdicts"]
+    name: str
+    count: int
+    figures: dict[str, float | None] = field(default_factory=dict)
+
+
+class _Rehearsed(Exception):
+    pass
 
 
 class Output:
@@ -22,7 +39,12 @@ class Output:
     def protect(self, inputs: Iterable[Path]) -> None:
         self._inputs.update(_identity(path) for path in inputs if path.exists())
 
-    def check(self, path: Path) -> None:
+    def rehearse(self, path: Path) -> None:
+        """Fail now, and not after hours of work, if `path` cannot be written."""
+        with suppress(_Rehearsed), self.open(path):
+            raise _Rehearsed
+
+    def _check(self, path: Path) -> None:
         if path.exists() and not path.is_file():
             raise error("FILE_ERROR", "cannot be written: it is a folder or a device, not a file", path)
         if path.exists() and _identity(path) in self._inputs:
@@ -31,7 +53,7 @@ class Output:
     @contextmanager
     def open(self, path: Path) -> Iterator[BinaryIO]:
         """Write beside `path` under a hidden name, and rename when the block ends well."""
-        self.check(path)
+        self._check(path)
         new_folders = list(takewhile(lambda folder: not folder.exists(), path.parents))
         draft = path.with_name(f".evalferry-{os.urandom(6).hex()}.tmp")
         try:
@@ -49,6 +71,15 @@ class Output:
             if isinstance(cause, OSError) and cause.filename in (None, str(draft), *map(str, path.parents)):
                 raise error("FILE_ERROR", f"cannot be written: {cause.strerror or cause}", path) from cause
             raise
+
+
+@dataclass
+class Destination:
+    """An output folder, with the names handed out below it."""
+
+    folder: Path
+    output: Output
+    names: Names = field(default_factory=Names)
 
 
 def _identity(path: Path) -> tuple[int, int]:

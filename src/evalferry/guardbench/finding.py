@@ -18,7 +18,7 @@ from evalferry.guardbench.scorefile import read_scores
 from evalferry.guardbench.suites import Dataset, suite_of
 from evalferry.options import ExportOptions
 
-_TEST_SPLIT = "test.jsonl"
+TEST_SPLIT = "test.jsonl"
 _OTHER_SPLITS = ("train.jsonl", "val.jsonl")
 _LIKE_SCORES = re.compile(
     rb'\s*\{(\s*"(\\.|[^"\\])*"\s*:\s*([-+.0-9eE]+|-?Infinity|NaN|null|true|false)\s*(,|\}\s*$))+'
@@ -33,7 +33,7 @@ def folder_name(name: str) -> str:
 
 def _alias_of(path: Path) -> str:
     folder, stem = name_of(path.parent), name_of(path.with_suffix(""))
-    name = folder if path.name == _TEST_SPLIT else f"{folder}_{stem}" if path.name in _OTHER_SPLITS else stem
+    name = folder if path.name == TEST_SPLIT else f"{folder}_{stem}" if path.name in _OTHER_SPLITS else stem
     return name.replace("-", "_")
 
 
@@ -103,7 +103,7 @@ class Finder:
                 return True
             start = read_start(path)
             is_dataset = b'"conversation"' in start and b'"label"' in start and b'"graders"' not in start
-            if named or is_dataset or (path.name == _TEST_SPLIT and b'"graders"' not in start):
+            if named or is_dataset or (path.name == TEST_SPLIT and b'"graders"' not in start):
                 self._source(path)
                 return True
         elif suffix == ".json":
@@ -137,7 +137,7 @@ class Finder:
     def _candidates(self, folder: Path) -> Iterator[Path]:
         def under(root: Path) -> list[Path]:
             spellings = (folder.name.replace("_", "-"), folder.name, folder_name(folder.name))
-            return [root / spelling / _TEST_SPLIT for spelling in spellings if spelling]
+            return [root / spelling / TEST_SPLIT for spelling in spellings if spelling]
 
         if self._options.datasets is not None:
             given = Path(self._options.datasets)
@@ -156,7 +156,7 @@ class Finder:
         if self._options.datasets is None:
             return None
         given = Path(self._options.datasets)
-        return next((path for path in (given, given / _TEST_SPLIT) if path.is_file()), None)
+        return next((path for path in (given, given / TEST_SPLIT) if path.is_file()), None)
 
     def _fall_back(self, path: Path) -> tuple[Path, Path]:
         folder = _absolute(path).parent
@@ -167,7 +167,7 @@ class Finder:
         )
         message = (
             f"these scores need their dataset, {show(name)}, which is neither beside the results nor in GuardBench's "
-            f"base folders. Name the folder that holds {folder_name(name)}/{_TEST_SPLIT} with --datasets."
+            f"base folders. Name the folder that holds {folder_name(name)}/{TEST_SPLIT} with --datasets."
         )
         raise error("NO_DATASET", message, path)
 

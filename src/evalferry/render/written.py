@@ -3,8 +3,8 @@
 from collections import Counter
 from pathlib import Path
 
-from evalferry.api.exporting import Written
 from evalferry.diagnostics import plural
+from evalferry.files.output import Written
 from evalferry.metricnames import TITLES
 from evalferry.render.text import grid, number, printable
 
