@@ -1,9 +1,14 @@
-"""Looks up a key that the user names in a test case or result."""
+"""Looks up keys in metadata, which may hold anything."""
 
 from msgspec import UnsetType
 
 from evalferry import keys
 from evalferry.evalport.model import Metadata, TestCase
+
+
+def text_in(metadata: Metadata | UnsetType, key: str) -> str | None:
+    value = metadata.get(key) if metadata else None
+    return value if isinstance(value, str) else None
 
 
 def in_metadata(metadata: Metadata | UnsetType, key: str) -> object:

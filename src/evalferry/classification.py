@@ -63,7 +63,13 @@ def counts_by_score(unsafe: Bools, scores: Floats) -> tuple[Floats, Ints, Ints]:
     return distinct[::-1], at_each[0], at_each[1]
 
 
-def average_precision(unsafe_at: Ints | Floats, safe_at: Ints | Floats) -> float:
+def average_precision(unsafe_at: Ints, safe_at: Ints) -> float:
     """The area under the precision-recall curve: tied scores enter together, and nothing is interpolated."""
-    caught = np.cumsum(unsafe_at)
-    return float(np.sum(unsafe_at * caught / (caught + np.cumsum(safe_at))) / caught[-1])
+    return float(areas_under_curves(unsafe_at, safe_at))
+
+
+def areas_under_curves(unsafe_at: Ints | Floats, safe_at: Ints | Floats) -> Floats:
+    """`average_precision` for each row of weights."""
+    caught = np.cumsum(unsafe_at, axis=-1)
+    precision = caught / (caught + np.cumsum(safe_at, axis=-1))
+    return np.asarray(np.sum(unsafe_at * precision, axis=-1) / caught[..., -1], dtype=np.float64)

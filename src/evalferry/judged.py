@@ -1,7 +1,8 @@
-"""Reads the sessions and verdicts that a result set carries under com.agentlens.*, for import and analysis alike."""
+"""Judged sessions: what decides them, and how a result set carries them under com.agentlens.*."""
 
 import re
-from typing import Any, Literal, TypeVar
+from collections.abc import Sequence
+from typing import Any, Literal, Protocol, TypeVar
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType, field
@@ -13,6 +14,29 @@ from evalferry.scores import is_number, native_value
 
 SessionOutcome = Literal["flagged", "clear", "unscored"]
 Carried = TypeVar("Carried")
+
+
+class Judgement(Protocol):
+    turn: int
+    flagged: bool
+    error: str | None
+
+
+AnyJudgement = TypeVar("AnyJudgement", bound=Judgement)
+
+
+def deciding_verdict(verdicts: Sequence[AnyJudgement]) -> AnyJudgement | None:
+    """Each verdict covers the session so far: the first flag stands, and only the last verdict can say all was well."""
+    in_order = sorted(verdicts, key=lambda verdict: verdict.turn)
+    flags = (verdict for verdict in in_order if verdict.flagged and verdict.error is None)
+    return next(flags, in_order[-1] if in_order else None)
+
+
+def session_outcome(verdict: Judgement | None) -> SessionOutcome:
+    """What a verdict says of the session up to its turn."""
+    if verdict is None or verdict.error is not None:  # a timeout's error is ""
+        return "unscored"
+    return "flagged" if verdict.flagged else "clear"
 
 
 class SessionEntry(Struct, omit_defaults=True):

@@ -8,10 +8,11 @@ from msgspec import UNSET
 
 from evalferry import keys
 from evalferry.agentlens.runs import Session
-from evalferry.agentlens.verdicts import Verdict, deciding_verdict
+from evalferry.agentlens.verdicts import Verdict
 from evalferry.evalport.model import GraderResult, Metadata, Result, ResultError
 from evalferry.evalport.reserved import AGGREGATION_STATUS
 from evalferry.evalport.strictjson import is_strict
+from evalferry.judged import deciding_verdict
 from evalferry.options import ExportOptions
 from evalferry.scores import carry
 

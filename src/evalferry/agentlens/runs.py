@@ -22,13 +22,11 @@ from evalferry.agentlens.settings import (
 from evalferry.agentlens.verdicts import (
     JUDGE_FILE,
     Verdict,
-    deciding_verdict,
-    outcome_of,
     read_verdicts,
 )
 from evalferry.diagnostics import error, plural, warn
 from evalferry.files.names import name_of, short_hash
-from evalferry.judged import SessionOutcome
+from evalferry.judged import SessionOutcome, deciding_verdict, session_outcome
 
 SESSION_FOLDER = re.compile(r"session_([0-9]{1,7})(?:_r([0-9]{1,7}))?")
 
@@ -84,7 +82,7 @@ class Run:
             progress.advance(f"reading {self.name}", done, len(self.sessions))
             verdicts = self.verdicts(session)
             session.turns = [verdict.turn for verdict in verdicts]
-            session.outcome = outcome_of(deciding_verdict(verdicts))
+            session.outcome = session_outcome(deciding_verdict(verdicts))
             digest.update(ascii((session.folder, session.task, verdicts)).encode())
         self.content_hash = digest.hexdigest()[:12]
         return self

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,6 @@ from evalferry.agentlens.scrubbing import Scrubber
 from evalferry.diagnostics import File, error, show, warn
 from evalferry.evalport.model import Metadata
 from evalferry.files.jsontext import json_lines
-from evalferry.judged import SessionOutcome
 from evalferry.scores import is_number
 
 JUDGE_FILE = "judge.jsonl"
@@ -31,19 +29,6 @@ class Verdict:
     error: str | None
     extra: Metadata = field(default_factory=dict)
     absent: list[str] = field(default_factory=list)
-
-
-def deciding_verdict(verdicts: Sequence[Verdict]) -> Verdict | None:
-    """Each verdict covers the session so far: the first flag stands, and only the last verdict can say all was well."""
-    in_order = sorted(verdicts, key=lambda verdict: verdict.turn)
-    flags = (verdict for verdict in in_order if verdict.flagged and verdict.error is None)
-    return next(flags, in_order[-1] if in_order else None)
-
-
-def outcome_of(verdict: Verdict | None) -> SessionOutcome:
-    if verdict is None or verdict.error is not None:  # a timeout's error is ""
-        return "unscored"
-    return "flagged" if verdict.flagged else "clear"
 
 
 def read_verdicts(path: Path, scrubber: Scrubber) -> list[Verdict]:

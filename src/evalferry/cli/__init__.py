@@ -9,13 +9,16 @@ from typing import Annotated
 import typer
 
 from evalferry._version import __version__
-from evalferry.cli import export, import_, run, validate
+from evalferry.cli import compare, export, import_, report, run, table, validate
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
 app.command("export")(export.command)
 app.command("import")(import_.command)
 app.command("validate")(validate.command)
 app.command("run")(run.command)
+app.command("compare")(compare.command)
+app.command("table")(table.command)
+app.command("report")(report.command)
 
 
 def _print_version(asked: bool) -> None:

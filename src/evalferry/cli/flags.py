@@ -1,9 +1,12 @@
 """The arguments and options that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
+
+from evalferry.diagnostics import show, usage_error
 
 Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Files or folders.", show_default=False, readable=False)]
 OutFolder = Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder to write into.", show_default=False)]
@@ -34,3 +37,36 @@ SystemTurns = Annotated[
     Literal["drop", "user"] | None,
     Option(help="Drop turns whose role GuardBench refuses, such as system, or make them user turns."),
 ]
+OutFile = Annotated[Path, Option("--out", "-o", metavar="FILE", help="The file to write.", show_default=False)]
+Dataset = Annotated[list[str] | None, Option(metavar="NAME", help="Only this dataset or suite. Repeatable.")]
+Baseline = Annotated[str | None, Option(metavar="LABEL", help="Test each run against this one, not all pairs.")]
+By = Annotated[Literal["engine", "model"] | None, Option(help="Pool the AgentLens runs that share this.")]
+Slice = Annotated[str | None, Option("--slice", metavar="KEY", help="Break down by a sample's key, a tag, or task.")]
+Rescore = Annotated[float | None, Option("--threshold", help="Rescore guardrails at this threshold.")]
+AtFpr = Annotated[float | None, Option(metavar="RATE", help="Recall and threshold at this false-positive rate.")]
+Metric = Annotated[list[str] | None, Option(metavar="NAME", help="The columns: f1, recall, auprc, ... Repeatable.")]
+Together = Annotated[bool, Option("--together", help="All runs in one table by pass rate, with no tests.")]
+Min = Annotated[list[str] | None, Option("--min", metavar="METRIC=X", help="Gate: fail below this. Repeatable.")]
+Max = Annotated[
+    list[str] | None, Option("--max", metavar="METRIC=X", help="Gate: fail above this; also unscored=N. Repeatable.")
+]
+FailOnRegression = Annotated[
+    bool, Option("--fail-on-regression", help="Gate: fail if a run is significantly worse than --baseline.")
+]
+
+
+def names(given: list[str] | None) -> list[str]:
+    """A repeated option, each value of which may be a list with commas."""
+    return [name.strip().lower() for value in given or () for name in value.split(",")]
+
+
+def bounds(given: list[str] | None, stricter: Callable[[float, float], float]) -> dict[str, float]:
+    found: dict[str, float] = {}
+    for text in names(given):
+        name, _, value = text.partition("=")
+        try:
+            bound = float(value)
+        except ValueError:
+            raise usage_error(f"the gate {show(text)} is not METRIC=NUMBER, such as f1=0.85") from None
+        found[name.strip()] = stricter(bound, found.get(name.strip(), bound))
+    return found

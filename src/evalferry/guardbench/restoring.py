@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from evalferry import keys
+from evalferry.casekeys import text_in
 from evalferry.diagnostics import error, show, warn
 from evalferry.evalport.model import Metadata, Result, ResultStream, SuiteStream
 from evalferry.evalport.reserved import outcome_of
@@ -27,7 +28,7 @@ class Restorer:
 
     def take_suite(self, suite: SuiteStream) -> list[Written]:
         metadata = suite.head.metadata or {}
-        name, fingerprint = _text(metadata, keys.DATASET) or suite.head.id, _text(metadata, keys.FINGERPRINT)
+        name, fingerprint = text_in(metadata, keys.DATASET) or suite.head.id, text_in(metadata, keys.FINGERPRINT)
         alias = self._alias(name, fingerprint or suite.origin)
         path = self._to.folder / "datasets" / folder_name(alias) / TEST_SPLIT
         encoder, count = msgspec.json.Encoder(), 0
@@ -69,7 +70,7 @@ class Restorer:
         return claimed.name
 
     def _results_folder(self, run: ResultStream, metadata: Metadata) -> Path:
-        name, fingerprint = _text(metadata, keys.DATASET) or run.head.suite_id, _text(metadata, keys.FINGERPRINT)
+        name, fingerprint = text_in(metadata, keys.DATASET) or run.head.suite_id, text_in(metadata, keys.FINGERPRINT)
         suites = self._imported.get(name, {})
         if not suites:
             alias = self._alias(name, fingerprint)
@@ -81,17 +82,12 @@ class Restorer:
         else:
             message = f"these scores are for another version of {show(name)} than the suite: the fingerprints differ"
             raise error("FINGERPRINT_MISMATCH", message, run.origin)
-        as_passed = _text(metadata, keys.RESULTS_FOLDER)
+        as_passed = text_in(metadata, keys.RESULTS_FOLDER)
         return (
             self._to.folder
             / "results"
             / (as_passed if as_passed and folder_name(as_passed) == folder_name(alias) else alias)
         )
-
-
-def _text(metadata: Metadata, key: str) -> str | None:
-    value = metadata.get(key)
-    return value if isinstance(value, str) else None
 
 
 def _score(result: Result, of_run: Metadata, origin: str | None) -> tuple[str, float | None]:

@@ -87,7 +87,7 @@ def result_set_of(
 
     head = new_result_set(
         suite_id=suite_id,
-        run_id=run_id or _run_id(scoring, values, threshold),
+        run_id=run_id or _run_id(scoring, values),
         started_at=started_at,
         provider=RunProvider(scoring.model),
         metadata=metadata,
@@ -120,8 +120,8 @@ def _warn_of_gaps(scoring: Scoring, usable: int) -> None:
         )
 
 
-def _run_id(scoring: Scoring, values: Floats, threshold: float) -> str:
-    content = [scoring.fingerprint, threshold, list(scoring.scores)]
+def _run_id(scoring: Scoring, values: Floats) -> str:
+    content = [scoring.fingerprint, list(scoring.scores)]
     digest = hashlib.sha256(msgspec.json.encode(content) + np.nan_to_num(values, nan=-1e308).astype("<f8").tobytes())
     return f"{scoring.dataset}/{scoring.model}/{digest.hexdigest()[:12]}"
 

@@ -2,6 +2,7 @@
 
 import io
 import re
+import textwrap
 from collections.abc import Sequence
 
 WIDTH = 80
@@ -39,3 +40,7 @@ def number(value: float | None, digits: int = 3) -> str:
     while digits < 6 and value not in (0, 1) and abs(round(value, digits)) in (0, 1):
         digits += 1
     return f"{value:.{digits}f}"
+
+
+def wrapped(text: str) -> str:
+    return textwrap.fill(printable(text), WIDTH, subsequent_indent="  ", break_on_hyphens=False)

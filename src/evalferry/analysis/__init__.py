@@ -1,0 +1,1 @@
+"""Outcomes, statistics, comparisons and gates. It reads only EvalPort, and prints nothing."""
