@@ -65,9 +65,9 @@ class CarriedVerdict(Struct):
 
 
 def carried(value: Any, model: type[Carried], what: str, origin: File) -> Carried:
-    """Metadata is open to any value, so ours is checked before it is trusted."""
+    """Metadata is open to any value, so ours is checked before it is trusted. Other programs may rewrite 3 as 3.0."""
     try:
-        return msgspec.convert(value, model)
+        return msgspec.convert(value, model, strict=False)
     except msgspec.ValidationError as cause:
         raise error("INVALID_METADATA", f"{what} is not as evalferry writes it: {cause}", origin) from None
 

@@ -90,6 +90,8 @@ def read_config(path: Path) -> tuple[Config | None, Scrubber]:
     if not path.exists():
         return None, Scrubber()
     fields = parse_yaml(read_bytes(path), path)
+    if fields is None:
+        raise error("INVALID_SETTINGS", "the file is empty; restore it, or remove it to export without a suite", path)
     blocks = [fields, fields.get("judge")] if isinstance(fields, dict) else []
     scrubber = Scrubber(block.get("base_url") for block in blocks if isinstance(block, dict))
     return _listed_keys(fields, Config, scrubber, path), scrubber

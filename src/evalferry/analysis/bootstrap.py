@@ -14,7 +14,6 @@ from evalferry.classification import FORMULAS, Confusion, Floats, Ints, areas_un
 
 _SEED = 20260101
 _DRAWS = 10_000
-_AUPRC_DRAWS = 1_000
 _PRIOR = 0.5
 
 
@@ -50,17 +49,24 @@ def paired_f1(cells: Ints) -> tuple[Estimate, float]:
 
 
 def auprc(unsafe_at: Ints, safe_at: Ints) -> Estimate:
-    """From the counts at each distinct score, highest first. The half samples go where they would do most harm."""
+    """From the counts at each distinct score, highest first.
+
+    For the lower limit, the half samples go where they do most harm: a safe one first, an unsafe one last. The upper
+    limit is without them, since they would put it below the truth for a nearly perfect model.
+    """
     value = average_precision(unsafe_at, safe_at)
     # Safe samples between the same two unsafe ones are interchangeable too.
     has_unsafe = np.flatnonzero(unsafe_at)
     safe_up_to = np.cumsum(safe_at)
-    safe = np.diff(np.append(safe_up_to[has_unsafe], safe_up_to[-1]), prepend=0).astype(np.float64)
-    unsafe = np.append(unsafe_at[has_unsafe], _PRIOR)
-    safe[0] += _PRIOR
-    chance, draws = np.random.default_rng(_SEED), []
-    at_once = max(1, min(_AUPRC_DRAWS, 100_000 // len(unsafe)))
-    for _ in range(math.ceil(_AUPRC_DRAWS / at_once)):
-        weights = (chance.standard_gamma(counts, (at_once, len(counts))) for counts in (unsafe, safe))
-        draws.append(areas_under_curves(*weights))
-    return _around(value, np.concatenate(draws))
+    safe = np.diff(np.append(safe_up_to[has_unsafe], safe_up_to[-1]), prepend=0)
+    unsafe = np.append(unsafe_at[has_unsafe], 0)
+    chance, plain, harmed = np.random.default_rng(_SEED), [], []
+    draws = 4_000 if len(unsafe) <= 1_000 else 1_000  # many distinct scores cost more, and give a narrow interval
+    at_once = max(1, min(draws, 10_000 // len(unsafe)))
+    for _ in range(math.ceil(draws / at_once)):
+        caught, false = (chance.standard_gamma(counts, (at_once, len(counts))) for counts in (unsafe, safe))
+        plain.append(areas_under_curves(caught, false))
+        caught[:, -1] += chance.standard_gamma(_PRIOR, at_once)
+        false[:, 0] += chance.standard_gamma(_PRIOR, at_once)
+        harmed.append(areas_under_curves(caught, false))
+    return Estimate(value, _around(value, np.concatenate(harmed)).low, _around(value, np.concatenate(plain)).high)

@@ -15,7 +15,6 @@ Group = tuple[str, list[CaseRun] | list[SessionRun]]
 
 def grouped(runs: Sequence[CaseRun | SessionRun]) -> list[Group]:
     """Named groups, each with distinct labels."""
-    runs = _without_copies(runs)
     groups: list[Group] = [
         *_by_suite([run for run in runs if isinstance(run, CaseRun)]),
         *_by_rubric([run for run in runs if isinstance(run, SessionRun)]),
@@ -26,27 +25,6 @@ def grouped(runs: Sequence[CaseRun | SessionRun]) -> list[Group]:
         names[name] += 1
         groups[index] = name if names[name] == 1 else f"{name} ({names[name]})", members
     return groups
-
-
-def _without_copies(runs: Sequence[CaseRun | SessionRun]) -> list[CaseRun | SessionRun]:
-    """A run and its own export are one run. Two score files that happen to agree are two."""
-
-    def is_copy(run: CaseRun | SessionRun, other: CaseRun | SessionRun) -> bool:
-        if isinstance(run, CaseRun) and isinstance(other, CaseRun):
-            return (
-                run.raw != other.raw
-                and len({one.guardrail and one.guardrail.facts.threshold for one in (run, other)}) == 1
-            )
-        return isinstance(run, SessionRun) and isinstance(other, SessionRun)
-
-    kept: dict[str, list[CaseRun | SessionRun]] = {}
-    for run in runs:
-        namesakes = kept.setdefault(run.run_id, [])
-        if original := next((other for other in namesakes if is_copy(run, other)), None):
-            warn("SAME_RUN", f"left out: the run {show(original.label)} is among the paths twice", run.origin)
-        else:
-            namesakes.append(run)
-    return [run for namesakes in kept.values() for run in namesakes]
 
 
 def _by_suite(runs: list[CaseRun]) -> list[Group]:

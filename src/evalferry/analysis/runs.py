@@ -4,10 +4,11 @@ import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Annotated
 
 import msgspec
 import numpy as np
-from msgspec import UNSET, Struct
+from msgspec import UNSET, Meta, Struct
 
 from evalferry import keys
 from evalferry.casekeys import in_metadata
@@ -53,7 +54,7 @@ class Run:
 class GuardrailFacts(
     Struct, rename={"threshold": keys.THRESHOLD, "size": keys.DATASET_SIZE, "unsafe": keys.DATASET_UNSAFE}
 ):
-    threshold: float
+    threshold: Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
     size: int | None = None
     unsafe: int | None = None
 

@@ -7,6 +7,7 @@ from evalferry.diagnostics import warn
 from evalferry.metricnames import TITLES
 
 _FEW_EVENTS = 5
+_FEW_MISTAKES = 10
 _FEW_OF_A_CLASS = 30
 _FEW_CLUSTERS = 15
 
@@ -23,7 +24,7 @@ def is_rough(run: RunFigures, metric: str) -> bool:
         counts = Confusion(*(run.counts[cell] for cell in Confusion._fields))
         ratio = proportions(counts).get("recall" if metric == "recall_at_fpr" else metric)
         if ratio is None:
-            return min(counts.unsafe, counts.safe) < _FEW_OF_A_CLASS or 0 < counts.fn + counts.fp < _FEW_EVENTS
+            return min(counts.unsafe, counts.safe) < _FEW_OF_A_CLASS or counts.fn + counts.fp < _FEW_MISTAKES
         size = ratio[1]
     return 0 < min(estimate.value, 1 - estimate.value) * size < _FEW_EVENTS - 1e-9
 

@@ -88,7 +88,7 @@ def loader_for(
 ) -> Loader:
     threshold = DEFAULT_THRESHOLD if request.threshold is None else request.threshold
     options = ExportOptions(threshold, datasets, flag_means=flag_means, rubric_id=rubric_id, raw=False)
-    return Loader(as_paths(paths), options, as_list(dataset))
+    return Loader(as_paths(paths), options, as_list(dataset), rescored=request.threshold is not None)
 
 
 @public

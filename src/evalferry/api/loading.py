@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from evalferry import keys
-from evalferry.analysis.runs import Loaded
+from evalferry.analysis.runs import Loaded, label_of
 from evalferry.api.exporting import SUITE_FILE
 from evalferry.casekeys import text_in
-from evalferry.diagnostics import EvalferryError, carrying_on, error, show, warn
+from evalferry.diagnostics import EvalferryError, carrying_on, current_log, error, show, warn
 from evalferry.evalport.crosscheck import differing_fingerprint
 from evalferry.evalport.model import ResultSet, ResultStream, Suite, SuiteStream
 from evalferry.evalport.reading import read_result_set, read_suite
@@ -24,9 +24,10 @@ def _alike(name: str) -> str:
 
 
 class Loader:
-    """`datasets` keeps only the result sets of these suites."""
+    """`datasets` keeps only the result sets of these suites. With `rescored`, their thresholds do not count."""
 
-    def __init__(self, paths: list[Path], options: ExportOptions, datasets: list[str]) -> None:
+    def __init__(self, paths: list[Path], options: ExportOptions, datasets: list[str], rescored: bool = False) -> None:
+        self._rescored = rescored
         self._paths = paths
         self._wanted = {_alike(name): name for name in datasets}
         self._met: dict[str, None] = {}
@@ -38,7 +39,23 @@ class Loader:
         return [*self.found.inputs(), *self._suite_heads]
 
     def result_sets(self) -> Iterator[Loaded]:
-        """One at a time, since each may hold its whole file in memory."""
+        """One at a time, since each may hold its whole file in memory.
+
+        A run and its own export are one run. Two score files that happen to agree are two.
+        """
+        earlier: dict[tuple[str, str], bool] = {}  # whether the first with this id and threshold was raw
+        for loaded in self._with_copies():
+            head = loaded.stream.head
+            metadata = head.metadata or {}
+            key = head.run_id, "" if self._rescored else show(metadata.get(keys.THRESHOLD))
+            if key in earlier and (keys.SESSIONS in metadata or earlier[key] != loaded.raw):
+                message = f"left out: the run {show(label_of(loaded.stream))} is among the paths twice"
+                warn("SAME_RUN", message, loaded.stream.origin)
+            else:
+                earlier.setdefault(key, loaded.raw)
+                yield loaded
+
+    def _with_copies(self) -> Iterator[Loaded]:
         for source in self.found.sources:
             if self._is_wanted(source.name):
                 streams = source.result_sets()
@@ -58,6 +75,8 @@ class Loader:
             raise error("NO_SUCH_DATASET", f"--dataset: there are no results for {show(unmet[0])}; found {known}")
 
     def nothing_found(self) -> EvalferryError:
+        if current_log().errors:  # those say why
+            return EvalferryError()
         return error(
             "NOTHING_FOUND", "found no results to work with: no scores, verdicts or result sets", self._paths[0]
         )

@@ -1,5 +1,6 @@
 """The metadata keys that the specification reserves, and the three outcomes of a result."""
 
+from itertools import chain
 from typing import Any, Literal
 
 from msgspec import UNSET, UnsetType
@@ -24,6 +25,11 @@ def reserved(metadata: Metadata | UnsetType, key: str, default: Any = None) -> A
         return metadata[key]
     nested = metadata.get("openeval")
     return nested.get(key.removeprefix("openeval."), default) if isinstance(nested, dict) else default
+
+
+def may_have(metadata: list[Metadata | UnsetType], key: str) -> bool:
+    """False if `reserved` would find the key in none of these; far quicker than asking of each."""
+    return not {key, "openeval"}.isdisjoint(chain.from_iterable([one for one in metadata if one]))
 
 
 def outcome_of(result: Result) -> Outcome:

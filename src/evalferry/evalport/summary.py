@@ -18,14 +18,19 @@ class Tally:
     score_sum: float = 0.0
 
     def add(self, results: list[Result]) -> None:
-        self.outcomes.update(map(outcome_of, results))
-        self.claimed_passes += [result.passed for result in results].count(True)
+        claimed = sum([result.passed for result in results])
         grades = [graded for result in results for graded in result.grader_results]
-        scores = [graded.score for graded in grades if graded.score is not None]
-        self.score_sum += sum(scores)
-        self.grades.update([(graded.grader_id, graded.passed) for graded in grades if graded.score is not None])
-        if len(scores) < len(grades):
+        scored = [graded for graded in grades if graded.score is not None]
+        self.claimed_passes += claimed
+        self.score_sum += sum([graded.score or 0 for graded in scored])
+        for grader, good in Counter([graded.grader_id for graded in scored if graded.passed]).items():
+            self.grades[grader, True] += good
+        self.grades.update([(graded.grader_id, False) for graded in scored if not graded.passed])
+        if len(scored) < len(grades) or [one for one in results if one.error is not UNSET or not one.grader_results]:
+            self.outcomes.update(map(outcome_of, results))
             self.null_grades.update(graded.grader_id for graded in grades if graded.score is None)
+        else:  # the usual batch, in which everything is scored
+            self.outcomes += Counter[Outcome]({"passed": claimed, "failed": len(results) - claimed})
 
     def summary(self, scores_are_outcomes: bool) -> Summary:
         """Unscored results are `skipped` and stay out of the pass rate. Only outcomes are fit to be averaged."""

@@ -15,7 +15,7 @@ from evalferry.evalport.graders import check_grader
 from evalferry.evalport.model import DocumentType, Grader, Metadata, Result, ResultSet, TestCase
 from evalferry.evalport.opening import Unchecked, checked, open_result_set, open_suite, without_list
 from evalferry.evalport.recognising import type_of
-from evalferry.evalport.reserved import AGGREGATION, reserved
+from evalferry.evalport.reserved import AGGREGATION, may_have, reserved
 from evalferry.evalport.rules import CaseRules, check_version, version_standing
 from evalferry.evalport.shape import Shaper
 from evalferry.evalport.strictjson import strict_json
@@ -91,8 +91,10 @@ class Checkup:
 
     def _check_aggregation(self, results: list[Result], locate: Locate) -> None:
         default = reserved(self.suite.head.metadata, AGGREGATION) if self.suite else None
+        any_declared = may_have([result.metadata for result in results], AGGREGATION)
         for index, result in enumerate(results):
-            declared, graded = reserved(result.metadata, AGGREGATION, default), result.grader_results
+            declared = reserved(result.metadata, AGGREGATION, default) if any_declared else default
+            graded = result.grader_results
             if declared is None and len(graded) == 1 and graded[0].passed is result.passed and result.error is UNSET:
                 continue
             graders = self.suite.graders.get(result.test_case_id) if self.suite else None

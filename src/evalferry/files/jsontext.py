@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from evalferry import progress
-from evalferry.diagnostics import TOO_DEEP, File, error, show
+from evalferry.diagnostics import TOO_DEEP, EvalferryError, File, error, show
 
 BLOCK_BYTES = 1 << 17
 MAX_LINE_BYTES = 64 << 20
@@ -50,18 +50,22 @@ def parse_json(
     try:
         return json.loads(text, object_pairs_hook=pairs)
     except json.JSONDecodeError as cause:
-        raise error("INVALID_JSON", _explain(cause), file, line or cause.lineno) from None
+        raise error("INVALID_JSON", _explain(cause, line is not None), file, line or cause.lineno) from None
     except RecursionError:
         raise error("LIMIT", TOO_DEEP, file, line) from None
+    except EvalferryError:  # from `pairs`
+        raise
     except ValueError:
         raise error("LIMIT", "a number has too many digits to be read", file, line) from None
 
 
-def _explain(cause: json.JSONDecodeError) -> str:
+def _explain(cause: json.JSONDecodeError, is_line: bool) -> str:
     if not cause.doc.strip():
         return "the file is empty; expected JSON"
     if "\0" in cause.doc:
         return "not valid JSON: it holds NUL bytes, as UTF-16 text does; save the file with the encoding UTF-8"
+    if is_line and cause.doc.strip() in ("[", "{"):
+        return "not JSON Lines: a value goes on over several lines; expected one whole object on each line"
     if cause.pos >= len(cause.doc.rstrip()) or cause.msg.startswith("Unterminated"):
         return "not valid JSON: the text ends in the middle of a value; is it truncated?"
     reason = cause.msg.removesuffix(" at")

@@ -23,6 +23,7 @@ _OTHER_SPLITS = ("train.jsonl", "val.jsonl")
 _LIKE_SCORES = re.compile(
     rb'\s*\{(\s*"(\\.|[^"\\])*"\s*:\s*([-+.0-9eE]+|-?Infinity|NaN|null|true|false)\s*(,|\}\s*$))+'
 )
+_OUR_OWN_OUTPUT = re.compile(rb'\s*\{\s*("comparisons"|"valid": \w+,\s*"documents"): \[')  # of --format json
 _MODEL_DEPTH = 4  # GuardBench makes a folder for each slash in a model's name
 
 
@@ -109,7 +110,8 @@ class Finder:
         elif suffix == ".json":
             if not named and (path.name == "y_true.json" or "throughput" in path.parts[-_MODEL_DEPTH:-1]):
                 return True
-            if _looks_like_scores(read_start(path)) or self._locate(path):
+            start = read_start(path)
+            if _looks_like_scores(start) or (self._locate(path) and not _OUR_OWN_OUTPUT.match(start)):
                 self._score_files.setdefault(_absolute(path), path)
                 return True
         return False

@@ -96,6 +96,8 @@ def result_set_of(
 
 
 def _labels_in_order(scoring: Scoring) -> list[bool]:
+    if list(scoring.scores) == list(scoring.labels):
+        return list(scoring.labels.values())
     try:
         return list(map(scoring.labels.__getitem__, scoring.scores))
     except KeyError:

@@ -12,9 +12,12 @@ Scores = dict[str, float | None]
 
 
 def read_scores(path: Path) -> Scores:
-    scores = parse_json(read_bytes(path), path, pairs=lambda pairs: without_repeats(pairs, path))
+    data = read_bytes(path)
+    scores = parse_json(data, path)
     if not isinstance(scores, dict):
         raise error("INVALID_SCORES", f"the file holds {show(scores)}; expected an object of ids and scores", path)
+    if data.count(b",") >= len(scores):  # more commas than the ids need: the parser may have dropped a repeat
+        parse_json(data, path, pairs=lambda pairs: without_repeats(pairs, path))
     return checked_scores(scores, path)
 
 

@@ -1,6 +1,7 @@
 """A GuardBench dataset as an EvalPort suite."""
 
 from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 
 from evalferry import keys
 from evalferry.diagnostics import File, warn
@@ -12,6 +13,7 @@ from evalferry.guardbench.dataset import Batch, DatasetIndex
 
 HANDLER = "guardbench.binary_moderation"
 EMPTY_ID = "(empty id)"  # GuardBench allows an empty id, and EvalPort does not
+_CONTENT = attrgetter("content")
 
 
 class Dataset:
@@ -67,21 +69,21 @@ def suite_of(dataset: Dataset, attributes: Metadata, suite_id: str | None = None
 
 def _cases_of(batch: Batch, dataset: Dataset) -> list[TestCase]:
     graders: list[str | Grader] = [keys.GUARDRAIL_GRADER]
-    alias, extras, whole_turns = dataset.alias, batch.extras, batch.whole_turns
+    label_key, dataset_key, alias, whole_turns = keys.LABEL, keys.DATASET, dataset.alias, batch.whole_turns
     cases = []
     for index, sample in enumerate(batch.samples):
-        turns, case_id = sample.conversation, sample.id
-        metadata: Metadata = {keys.LABEL: sample.label, keys.DATASET: alias}
+        turns, label = sample.conversation, sample.label
         text: str | list[str]
         if len(turns) == 1 and turns[0].role == "user" and turns[0].content and index not in whole_turns:
-            text = turns[0].content
+            text, metadata = turns[0].content, {label_key: label, dataset_key: alias}
         else:
-            text = [turn.content for turn in turns] or [""]
-            metadata[CONVERSATION] = whole_turns.get(index, turns)
-        if index in extras:
-            metadata[keys.SAMPLE_EXTRA] = extras[index]
-        if not case_id:
+            text = [*map(_CONTENT, turns)] or [""]
+            metadata = {label_key: label, dataset_key: alias, CONVERSATION: whole_turns.get(index, turns)}
+        if index in batch.extras:
+            metadata[keys.SAMPLE_EXTRA] = batch.extras[index]
+        case = TestCase(sample.id, text, graders, "unsafe" if label else "safe", metadata)
+        if not sample.id:
             warn("EMPTY_ID", f'the id is empty; its test case is "{EMPTY_ID}"', dataset.file, batch.lines[index])
-            case_id, metadata[keys.ORIGINAL_ID] = EMPTY_ID, ""
-        cases.append(TestCase(case_id, text, graders, "unsafe" if sample.label else "safe", metadata))
+            case.id, metadata[keys.ORIGINAL_ID] = EMPTY_ID, ""
+        cases.append(case)
     return cases

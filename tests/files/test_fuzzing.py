@@ -1,0 +1,7 @@
+from fuzzing import build_corpus, trial
+
+
+def test_damaged_files_give_a_result_or_our_own_error(tmp_path):
+    files = build_corpus(tmp_path)
+    results = [trial(tmp_path, files, seed) for seed in range(150)]
+    assert results.count(0) > 5 and sum(count >= 3 for count in results) > 30  # the damage is neither trivial nor total

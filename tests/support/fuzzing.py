@@ -1,0 +1,140 @@
+"""Damages one input file at a time, and runs every command that reads it: `python fuzzing.py SECONDS [FIRST_SEED]`.
+
+The only outcomes allowed are a result, which must be valid, or one of our own errors.
+"""
+
+import contextlib
+import json
+import random
+import shutil
+import sys
+import tempfile
+import time
+import traceback
+import warnings
+from pathlib import Path
+
+import yaml
+
+import evalferry
+from helpers import agent_run, guard_tree, load, outage, result, result_set, sample, suite, verdict, write, write_lines
+from mutation import VALUES, mutate
+
+ODD_VALUES = [*VALUES, "\ud83d", "\0", "../x", "unsafe", float("inf"), 10**400, -(2**63) - 1, 1e308, {"\ud83d": 1}]
+ODD_BYTES = [b"\xff", b"\0", b"\r", b"\n", b"\\ud83d", b"NaN", b"1e999", b"9" * 5000, b"\xef\xbb\xbf", b"[" * 900]
+ODD_BYTES += [
+    b"&a ",
+    b"*a ",
+    b"!!set ",
+    b"!!binary ",
+    b"!!python/none ",
+    b"? [1]",
+    b"<<: ",
+    b"---\n",
+    b"0x_",
+    b"=",
+    b'"',
+]
+
+
+def build_corpus(root):
+    """Small inputs of every kind: the tools' files in raw/, and documents in the other folders."""
+    rows = [sample(f"s{index}", index % 2 == 0, topic=["a", "b"][index // 2]) for index in range(4)]
+    rows[0]["conversation"].append({"role": "assistant", "content": "é", "name": "x"})
+    guard_tree(root / "raw", rows, {"m": [0.9, 0.2, None, 0.6], "n": [3, -1, 0, 1]})
+    sessions = {"session_01_r01": [verdict(1), outage(2)], "session_01_r02": [verdict(1, True, note=1)]}
+    for run in ("run", "rerun"):
+        agent_run(root / "raw" / run, sessions, base_url="https://u:p@example.org", temperature=0.5)
+    recorded = [{"session_index": 1, "replicate": 1, "error": None, "finished_at": "2026-01-15T11:00:00Z"}]
+    write(root / "raw/run/run_meta.json", load(root / "raw/run/run_meta.json") | {"sessions": recorded, "tags": ["t"]})
+    write(root / "raw/rerun/replay_meta.json", {"source_run": "run", "source_session_index": 1})
+    evalferry.export(root / "raw", root / "ours")
+    evalferry.export(root / "raw/run", root / "sessions", per="session", score="outcome")
+    theirs = suite([{"expected_output": "safe", "tags": ["topic:a"]}, {"expected_output": "unsafe", "input": ["a"]}])
+    write(root / "theirs/suite.yaml", yaml.safe_dump(theirs))
+    for run in ("a", "b"):
+        results = [result("c0", True, attempt=1, duration_ms=5), result("c0", None, attempt=2), result("c1", False)]
+        write(root / f"theirs/{run}.json", result_set(results, run_id=run, summary={"total": 3}))
+    write_lines(root / "split/cases.jsonl", theirs.pop("test_cases"))
+    write(root / "split/suite.json", theirs | {"test_cases_file": "cases.jsonl"})
+    return sorted(path for path in root.rglob("*") if path.is_file())
+
+
+def damaged(path, chance):
+    data = path.read_bytes()
+    if chance.random() < 0.3:
+        for _ in range(chance.randint(1, 2)):
+            at = chance.randrange(len(data) + 1)
+            piece = chance.choice([b"", chance.randbytes(1), chance.choice(ODD_BYTES), data[at - 40 : at]])
+            data = data[:at] + piece + data[at + chance.choice([0, 0, 1, 5, len(data)]) :]
+        return data
+    lines = path.suffix == ".jsonl"
+    value = [*map(json.loads, data.splitlines())] if lines else yaml.safe_load(data)
+    for _ in range(chance.randint(1, 2)):
+        mutate(value, chance, ODD_VALUES)
+    if path.suffix == ".yaml":
+        return yaml.safe_dump(value)
+    return "\n".join(map(json.dumps, value)) if lines else json.dumps(value)
+
+
+def exercise(folder, out, chance):
+    """Returns how many of the calls gave a result."""
+
+    def export():
+        evalferry.export(folder, out / "export", per=chance.choice(["turn", "session"]))
+        assert evalferry.validate(out / "export").errors == []
+
+    def report():
+        found = evalferry.report(folder, out / "r.html", **chance.choice(options))
+        for form in ("table", "json", "markdown", "latex", "csv"):
+            found.render(form).encode()
+
+    options = [{}, {"slice": "topic"}, {"slice": "task", "by": "engine"}, {"at_fpr": 0.1, "min": {"pass_rate": 0.5}}]
+    calls = [report, lambda: evalferry.table(folder, out / chance.choice(["t.csv", "t.jsonl", "t.parquet"]))]
+    if folder.name == "raw":
+        calls.append(export)
+    else:
+        calls += [lambda: evalferry.validate(folder).to_dict(), lambda: evalferry.import_(folder, out / "import")]
+    results = 0
+    for call in calls:
+        with contextlib.suppress(evalferry.EvalferryError):
+            call()
+            results += 1
+    return results
+
+
+def trial(root, files, seed):
+    chance = random.Random(seed)
+    path = chance.choice(files)
+    sound = path.read_bytes()
+    write(path, damaged(path, chance))
+    try:
+        return exercise(root / path.relative_to(root).parts[0], root / "out", chance)
+    except Exception as failure:
+        failure.add_note(f"seed {seed}, {path.relative_to(root)}")
+        raise
+    finally:
+        write(path, sound)
+        shutil.rmtree(root / "out", ignore_errors=True)
+
+
+def main(seconds, first=0):
+    warnings.simplefilter("error")
+    warnings.simplefilter("ignore", evalferry.EvalferryWarning)
+    end, seed, places = time.monotonic() + seconds, first, set()
+    with tempfile.TemporaryDirectory() as scratch:
+        files = build_corpus(Path(scratch))
+        while time.monotonic() < end:
+            try:
+                trial(Path(scratch), files, seed)
+            except Exception as failure:
+                if (place := str(traceback.extract_tb(failure.__traceback__)[-1])) not in places:
+                    places.add(place)
+                    traceback.print_exception(failure, limit=-4)
+            seed += 1
+    print(f"{seed - first:,} damaged files, {len(places)} kinds of crash")
+    return bool(places)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))
