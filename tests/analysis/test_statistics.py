@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics
@@ -32,6 +32,7 @@ def test_mcnemar(only_a, only_b):
     assert mcnemar(only_a, only_b) == pytest.approx(reference_mcnemar([[0, only_a], [only_b, 0]]).pvalue, rel=1e-8)
 
 
+@settings(max_examples=20)  # statsmodels collects garbage on each call
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=12))
 def test_holm(p_values):
     assert holm(p_values) == pytest.approx(list(multipletests(p_values, method="holm")[1]))

@@ -98,9 +98,9 @@ def _latex_text(text: str) -> str:
 
 
 def _latex_table(caption: str, header: list[str], rows: list[list[str]]) -> str:
-    head, *body = (" & ".join(row) + r" \\" for row in [header, *rows])
-    opening = [r"\begin{table}", r"\centering\small", rf"\caption{{{caption}}}"]
-    opening += [rf"\begin{{tabular}}{{l{'c' * (len(header) - 1)}}}", r"\toprule", head, r"\midrule"]
+    head, *body = (" & ".join(row) + r" \\" + "[3pt]" * (not row[0]) for row in [header, *rows])
+    opening = [r"\begin{table}", r"\centering\small\setlength{\tabcolsep}{4pt}", rf"\caption{{{caption}}}\smallskip"]
+    opening += [rf"\begin{{tabular}}{{@{{}}l{'c' * (len(header) - 1)}@{{}}}}", r"\toprule", head, r"\midrule"]
     return "\n".join([*opening, *body, r"\bottomrule", r"\end{tabular}", r"\end{table}"])
 
 
@@ -118,7 +118,7 @@ def latex(comparisons: list[Comparison]) -> str:
                 value = number(estimate.value).replace("-", "$-$")
                 value = rf"\textbf{{{value}}}" if run.label in best[metric] else value
                 values.append(value + r"\rlap{$^\dagger$}" * (run.label in marked[metric]))
-                limits = phrases.interval(estimate, ", ").replace("-", "$-$")
+                limits = phrases.interval(estimate, ", ").replace("0.", ".").replace("-", "$-$")
                 intervals.append(limits and rf"{{\scriptsize[{limits}]}}")
             rows += [[_latex_text(run.label), *values, *counts], ["", *intervals, *[""] * len(counts)]]
         caption = rf"{_latex_text(title)}. 95\% intervals in brackets{'; the best value in bold' * any(best.values())}."
