@@ -81,6 +81,24 @@ def ratio(ours: float, beside: float, limit: float | None) -> str:
     return f"{ours / beside:.2f}{target}"
 
 
+def report_page() -> str:
+    """The size of the report for 100,000 samples by 10 models, and the time until it answers a search."""
+    measure("evalferry report 100k -o out/report.html")
+    page_file = Path("out/report.html").resolve()
+    size = f"{page_file.stat().st_size / 1e6:.1f} MB (at most 15)"
+    if (chromium := shutil.which("chromium")) is None:
+        return f"{size}; not opened, since chromium is not on PATH"
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"]).new_page()
+        start = time.perf_counter()
+        page.goto(page_file.as_uri())
+        page.fill("[type=search]", "orchard")
+        page.wait_for_selector(".cases > li")
+        return f"{size}; opened and searched in {time.perf_counter() - start:.1f} s (at most 3)"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="the rows whose title holds this text")
@@ -102,6 +120,8 @@ def main() -> None:
             times = f"{seconds:.2f} / {their_seconds:.2f} | {ratio(seconds, their_seconds, row.time)}"
             memory = f"{peak:.0f} / {their_peak:.0f} | {ratio(peak, their_peak, row.memory)}"
             print(f"| {row.title} | {times} | {memory} |", flush=True)
+        if options.only in "report":
+            print(f"\nReport page: {report_page()}")
 
 
 if __name__ == "__main__":
