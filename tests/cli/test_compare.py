@@ -316,3 +316,9 @@ def test_no_gate_passes_for_lack_of_data(tmp_path):
 )
 def test_a_mistyped_gate_or_option_is_wrong_usage(options):
     assert cli("compare", EXAMPLES, *options.split()).exit_code == 2
+
+
+@pytest.mark.parametrize("option", [["--by", "engine"], ["--metric", "flag_rate"]])
+def test_an_option_without_effect_is_warned_of(option):
+    assert "NO_EFFECT" in cli("compare", EXAMPLES / "guardbench", *option).stderr
+    assert "NO_EFFECT" not in cli("compare", EXAMPLES, *option).stderr

@@ -71,7 +71,7 @@ def test_a_line_without_end(tmp_path):
 
 
 def test_real_use_is_far_below_the_limits(tmp_path):
-    nested = json.loads("[" * 150 + "]" * 150)
+    nested = json.loads("[" * 300 + "]" * 300)
     guard_tree(tmp_path / "in", [sample("a", True, "x" * 20_000_000, extra=nested)], {})
     (written,) = evalferry.export(tmp_path / "in", tmp_path / "out")
     (case,) = load(written.path)["test_cases"]

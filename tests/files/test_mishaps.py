@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import evalferry
+from evalferry.files.output import Output
 from helpers import EXAMPLES, command, files_under, guard_tree, process, samples
 
 # The command line, with a step of our choosing each time that long work reports its progress.
@@ -63,6 +64,11 @@ def test_a_full_disk_behind_stdout_is_an_error():
     with open("/dev/full", "w") as full:
         done = subprocess.run(command("compare", EXAMPLES), stdout=full, stderr=subprocess.PIPE, text=True)
     assert done.returncode == 1 and "No space left" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_device_is_never_replaced():
+    with pytest.raises(evalferry.EvalferryError, match="a device"):
+        Output().rehearse(Path("/dev/stdout"))
 
 
 def test_a_reader_that_leaves_early_changes_no_outcome(tmp_path):

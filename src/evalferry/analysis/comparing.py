@@ -44,6 +44,11 @@ def comparisons_of(tables: list[Table], request: Request) -> list[Comparison]:
         known = [key for one in tables for key in (one.slice_keys if isinstance(one, CaseTable) else ["task"])]
         hint = f"there are {', '.join(map(show, dict.fromkeys(known)))}" if known else "are the suites among the paths?"
         raise error("NO_SUCH_KEY", f"--slice: no case has the key or tag {show(request.slice)}; {hint}")
+    if request.by and not any(comparison.kind == "rubric" for comparison in found):
+        warn("NO_EFFECT", "--by pools AgentLens runs, and there is none")
+    for name in request.metrics:
+        if not any(name in run.metrics for comparison in found for run in comparison.runs):
+            warn("NO_EFFECT", f"--metric: none of these runs has the metric {name}")
     if request.together:
         found = [_together(found)]
     labels = list(dict.fromkeys(run.label for comparison in found for run in comparison.runs))

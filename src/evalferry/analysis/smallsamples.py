@@ -26,7 +26,7 @@ def is_rough(run: RunFigures, metric: str) -> bool:
         if ratio is None:
             return min(counts.unsafe, counts.safe) < _FEW_OF_A_CLASS or counts.fn + counts.fp < _FEW_MISTAKES
         size = ratio[1]
-    return 0 < min(estimate.value, 1 - estimate.value) * size < _FEW_EVENTS - 1e-9
+    return size < 2 * _FEW_EVENTS or 0 < min(estimate.value, 1 - estimate.value) * size < _FEW_EVENTS - 1e-9
 
 
 def warn_of_small_samples(comparison: Comparison) -> None:

@@ -45,7 +45,8 @@ class Output:
             raise _Rehearsed
 
     def _check(self, path: Path) -> None:
-        if path.exists() and not path.is_file():
+        # /dev/stdout can lead to a file, but renaming onto it would replace the link itself.
+        if path.parent == Path("/dev") or (path.exists() and not path.is_file()):
             raise error("FILE_ERROR", "cannot be written: it is a folder or a device, not a file", path)
         if path.exists() and _identity(path) in self._inputs:
             raise error("OVERWRITES_INPUT", "this is one of the inputs, and stays as it is; choose another -o", path)
