@@ -56,6 +56,7 @@ ROWS = [
 def measure(command: str) -> tuple[float, float]:
     """Seconds and peak megabytes. A child starts with its parent's peak, so this process holds no data."""
     shutil.rmtree("out", ignore_errors=True)
+    os.sync()  # so that no process pays for the writes of the one before
     program, *arguments = command.split()
     with tempfile.TemporaryFile() as messages:
         start = time.perf_counter()

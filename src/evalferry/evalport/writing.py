@@ -58,7 +58,11 @@ def write_suite(suite: SuiteStream, file: BinaryIO) -> int:
     """Returns the number of cases."""
     root, findings = Place(file=suite.origin), Findings()
     rules = CaseRules(_write_opening(suite.head, "test_cases", file, root, findings), root, findings)
-    count = _write_items(suite.batches(), _SkimmedCase, rules.check, file, root / "test_cases", findings)
+
+    def check(made: Sequence[TestCase], _: object, locate: Locate) -> None:
+        rules.check(made, locate)  # the same ids as were read back, but already hashed and held by their maker
+
+    count = _write_items(suite.batches(), _SkimmedCase, check, file, root / "test_cases", findings)
     _write_closing(suite.head, file, root, findings)
     return count
 
@@ -68,7 +72,7 @@ def write_result_set(run: ResultStream, file: BinaryIO) -> int:
     root, findings, tally = Place(file=run.origin), Findings(), Tally()
     rules = ResultRules(_write_opening(run.head, "results", file, root, findings), root, findings)
 
-    def check(results: list[Result], locate: Locate) -> None:
+    def check(_: object, results: list[Result], locate: Locate) -> None:
         rules.check(results, locate)
         tally.add(results)
 
@@ -112,11 +116,12 @@ def _members(fields: Metadata) -> bytes:
 def _write_items(
     batches: Iterable[Sequence[Item]],
     model: type[Item],
-    check: Callable[[list[Item], Locate], None],
+    check: Callable[[Sequence[Item], list[Item], Locate], None],
     file: BinaryIO,
     place: Place,
     findings: Findings,
 ) -> int:
+    """`check` gets each batch as it was made, and as it reads back from the bytes."""
     decoder = msgspec.json.Decoder(model)
     count: int = 0
     for batch in filter(None, batches):
@@ -129,7 +134,8 @@ def _write_items(
             typed = decoder.decode_lines(lines)
         except msgspec.ValidationError:
             typed = ItemChecker(model, Shaper(findings)).typed(msgspec.to_builtins(batch), locate)
-        check(typed, locate)
+            _refuse_faults(findings)
+        check(batch, typed, locate)
         _refuse_faults(findings)
         file.write(b",\n    " if count else b"\n    ")
         file.write(memoryview(lines.replace(b"\n", b",\n    "))[: -len(b",\n    ")])
