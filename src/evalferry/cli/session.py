@@ -1,5 +1,6 @@
 """What every command does around its work: diagnostics and progress on stderr, and the exit status."""
 
+import gc
 import os
 import shutil
 import sys
@@ -65,6 +66,7 @@ def _discard(descriptor: int) -> None:
 
 @contextmanager
 def session(strict: bool) -> Iterator[Terminal]:
+    gc.freeze()  # collecting the imported modules at exit would take a fifth of a short command
     terminal = Terminal()
     listening = progress.LISTENER.set(terminal.progress if sys.stderr.isatty() else None)
     try:
