@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from evalferry.evalport.model import DocumentType
-from evalferry.files.jsontext import parse_json, read_bytes, read_start
+from evalferry.files.jsontext import parse_json_quickly, read_bytes, read_start
 
 YAML_SUFFIXES = (".yaml", ".yml")
 _DECLARED = re.compile(rb'\s*\{\s*"\$schema"\s*:\s*"https://evalport\.org/schema/(suite|resultset)\.json"')
@@ -40,11 +40,7 @@ def sniff(path: Path) -> DocumentType | None:
             return "suite" if declared[1] == b"suite" else "resultset"
         if _OPENS_WITH_NUMBER.match(start) and not any(key in start for key in (b'"version"', b'"graders"', b'"type"')):
             return None
-        data = read_bytes(path)
-        try:
-            fields: object = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
-        except (msgspec.MsgspecError, UnicodeDecodeError):
-            fields = parse_json(data, path)
+        fields: object = parse_json_quickly(read_bytes(path), path, dict[str, msgspec.Raw])
     elif suffix in YAML_SUFFIXES:
         from evalferry.files.yamltext import parse_yaml
 

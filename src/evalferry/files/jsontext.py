@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from evalferry import progress
 from evalferry.diagnostics import TOO_DEEP, EvalferryError, File, error, show
 
@@ -57,6 +59,14 @@ def parse_json(
         raise
     except ValueError:
         raise error("LIMIT", "a number has too many digits to be read", file, line) from None
+
+
+def parse_json_quickly(data: bytes, file: File, shape: Any = Any) -> Any:
+    """Strict JSON that fits `shape` is decoded to it. The rest goes to `parse_json`, which is three times slower."""
+    try:
+        return msgspec.json.decode(data, type=shape)
+    except (msgspec.MsgspecError, UnicodeDecodeError):
+        return parse_json(data, file)
 
 
 def _explain(cause: json.JSONDecodeError, is_line: bool) -> str:

@@ -4,10 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from evalferry.diagnostics import File, error, show, warn
-from evalferry.files.jsontext import parse_json, read_bytes
+from evalferry.files.jsontext import parse_json, parse_json_quickly, read_bytes
 from evalferry.scores import is_number
 
 Scores = dict[str, float | None]
@@ -15,11 +13,7 @@ Scores = dict[str, float | None]
 
 def read_scores(path: Path) -> Scores:
     data = read_bytes(path)
-    try:
-        scores = msgspec.json.decode(data)
-    except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
-        # The standard parser is three times slower, but reads NaN and explains faults.
-        scores = parse_json(data, path)
+    scores = parse_json_quickly(data, path)
     if not isinstance(scores, dict):
         raise error("INVALID_SCORES", f"the file holds {show(scores)}; expected an object of ids and scores", path)
     if data.count(b",") >= len(scores):  # more commas than the ids need: the parser may have dropped a repeat
