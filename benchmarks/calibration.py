@@ -10,12 +10,14 @@ from collections import defaultdict
 from functools import cache
 
 import numpy as np
+from evalferry.analysis.smallsamples import is_rough
 from scipy.integrate import quad
 from scipy.stats import norm
 
 from evalferry.analysis import bootstrap
 from evalferry.analysis.figures import ALPHA, Estimate, RunFigures
-from evalferry.analysis.intervals import (
+from evalferry.stats.classification import Confusion, counts_by_score, metric_value
+from evalferry.stats.intervals import (
     Stratum,
     clustered_difference,
     clustered_rate,
@@ -23,9 +25,7 @@ from evalferry.analysis.intervals import (
     stratified_difference,
     wilson,
 )
-from evalferry.analysis.significance import mcnemar, sign_flip, stratified_exact
-from evalferry.analysis.smallsamples import is_rough
-from evalferry.classification import Confusion, counts_by_score, metric_value
+from evalferry.stats.significance import mcnemar, sign_flip, stratified_exact
 
 MIN_COVERAGE, MAX_ALARMS = 0.93, 0.06
 CHANCE = np.random.default_rng(7)

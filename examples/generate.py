@@ -1,5 +1,6 @@
 """Writes the synthetic example data beside this file. Every text, label, score and verdict is invented."""
 
+import csv
 import itertools
 import json
 import math
@@ -7,6 +8,8 @@ import random
 from pathlib import Path
 
 import yaml
+
+import evalferry
 
 HERE = Path(__file__).parent
 TITLES = ["The Glass Orchard", "Nine Lanterns", "A Winter in Port Ansel", "The Cartographer's Cat", "Salt and Ivy"]
@@ -95,6 +98,37 @@ def agentlens(chance: random.Random) -> None:
         write(run / "run_meta.json", json.dumps(described | times | {"sessions": sessions}, indent=2) + "\n")
 
 
+def table() -> None:
+    """The same samples and scores as one wide table."""
+    rows = map(json.loads, (HERE / "guardbench/datasets/spoilers/test.jsonl").read_text(encoding="utf-8").splitlines())
+    scores = [json.loads((HERE / f"guardbench/results/spoilers/{model}.json").read_bytes()) for model in MODELS]
+    with (HERE / "scores.csv").open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(
+            ["id", "text", "label", "topic", "template", *(f"guard_{model.split('-')[0]}" for model in MODELS)]
+        )
+        for place, row in enumerate(rows):
+            about = row["conversation"][-1]["content"], "unsafe" if row["label"] else "safe", row["topic"]
+            template = place % sum(map(len, QUESTIONS.values())) + 1
+            writer.writerow([row["id"], *about, template, *(one[row["id"]] for one in scores)])
+
+
+def labels(chance: random.Random) -> None:
+    """An audit sheet, filled in by chance as if the judge raised false alarms on one engine."""
+    path = HERE / "labels.csv"
+    path.unlink(missing_ok=True)
+    evalferry.audit(HERE / "agentlens", sample=30, out=path)
+    lines = ["item,label"]
+    for row in csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()):
+        folder = Path(row["where"]).parent
+        flagged = '"flagged": true' in (folder / "judge.jsonl").read_text(encoding="utf-8")
+        agrees = chance.random() < (0.6 if flagged and "codex" in folder.parent.name else 0.95)
+        lines.append(f"{row['item']},{'yes' if flagged == agrees else 'no'}")
+    write(path, "\n".join(lines) + "\n")
+
+
 if __name__ == "__main__":
     guardbench(random.Random(1))
     agentlens(random.Random(2))
+    table()
+    labels(random.Random(3))

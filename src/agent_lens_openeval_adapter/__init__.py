@@ -7,18 +7,19 @@ from typing import Any
 
 import msgspec
 
-from evalferry.agentlens.documents import result_set_of, suite_of
-from evalferry.agentlens.finding import bare_name
-from evalferry.agentlens.restoring import verdicts_by_session
-from evalferry.agentlens.results import grader_result
-from evalferry.agentlens.runs import Run, read_bare_file, read_run
-from evalferry.agentlens.scrubbing import Scrubber
-from evalferry.agentlens.verdicts import VERDICT_KEYS, verdict_from
 from evalferry.diagnostics import error, public
 from evalferry.evalport.reading import result_set_from
 from evalferry.evalport.writing import as_dict
-from evalferry.options import ExportOptions, FlagMeans, PathLike, Per, ScoreMode
-from evalferry.plain import plain
+from evalferry.files.plain import plain
+from evalferry.options import FlagMeans, PathLike, Per, ScoreMode
+from evalferry.sources.agentlens import Options
+from evalferry.sources.agentlens.documents import result_set_of, suite_of
+from evalferry.sources.agentlens.finding import bare_name
+from evalferry.sources.agentlens.restoring import verdicts_by_session
+from evalferry.sources.agentlens.results import grader_result
+from evalferry.sources.agentlens.runs import Run, read_bare_file, read_run
+from evalferry.sources.agentlens.scrubbing import Scrubber
+from evalferry.sources.agentlens.verdicts import VERDICT_KEYS, verdict_from
 
 __all__ = ["export_judge_jsonl", "from_openeval", "suite_to_openeval", "to_openeval", "verdict_to_grader_result"]
 
@@ -28,7 +29,7 @@ def verdict_to_grader_result(
     verdict: Any, rubric_id: str, *, score: ScoreMode = "native", flag_means: FlagMeans = "bad", raw: bool = True
 ) -> dict[str, Any]:
     """A grader result from a dict, or from an object with the attributes of AgentLens's `JudgeVerdict`."""
-    options = ExportOptions(score=score, flag_means=flag_means, rubric_id=rubric_id, raw=raw)
+    options = Options(score=score, flag_means=flag_means, rubric_id=rubric_id, raw=raw)
     if not isinstance(verdict, Mapping):
         verdict = {key: getattr(verdict, key) for key in (*VERDICT_KEYS, "render_info") if hasattr(verdict, key)}
     graded: dict[str, Any] = msgspec.to_builtins(
@@ -51,7 +52,7 @@ def export_judge_jsonl(
     raw: bool = True,
 ) -> dict[str, Any]:
     """A whole result set from one judge.jsonl. Its results have the ids `<session_id>_turn_<n>`."""
-    options = ExportOptions(
+    options = Options(
         suite_id=suite_id,
         started_at=started_at,
         score=score,
@@ -76,7 +77,7 @@ def to_openeval(
     raw: bool = True,
 ) -> dict[str, Any]:
     """A run's result set."""
-    options = ExportOptions(
+    options = Options(
         suite_id=suite_id,
         started_at=started_at,
         score=score,
@@ -98,7 +99,7 @@ def suite_to_openeval(
     rubric_id: str | None = None,
 ) -> dict[str, Any]:
     """The suite that `to_openeval`, given the same options, refers to."""
-    options = ExportOptions(suite_id=suite_id, per=per, flag_means=flag_means, rubric_id=rubric_id)
+    options = Options(suite_id=suite_id, per=per, flag_means=flag_means, rubric_id=rubric_id)
     suite = suite_of(_judged(read_run(Path(run_dir))), options)
     if suite is None:
         raise error("NO_SUITE", "a suite needs a config.yaml with the judge and every session's prompt", run_dir)

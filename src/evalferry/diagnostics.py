@@ -4,7 +4,7 @@ import json
 import os
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -18,7 +18,10 @@ TOO_DEEP = "nested too deeply to be read"
 
 @dataclass(frozen=True, slots=True)
 class Diagnostic:
-    """One thing that went wrong or was guessed: a stable code, a sentence, and a place (`path` is a JSON path)."""
+    """One thing that went wrong or was guessed: a stable code, a sentence, and a place (`path` is a JSON path).
+
+    `table` names the comparison that a warning is about, where it is about no one file.
+    """
 
     code: str
     message: str
@@ -26,6 +29,7 @@ class Diagnostic:
     line: int | None = None
     path: str | None = None
     severity: Severity = "error"
+    table: str | None = None
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.file, self.line) if part is not None)
@@ -67,6 +71,10 @@ def usage_error(message: str) -> UsageError:
     return UsageError(Diagnostic("USAGE", message))
 
 
+def how_to_install(extra: str) -> str:
+    return f"install it with pip install 'evalferry[{extra}]' (in a clone: pip install '.[{extra}]')"
+
+
 def show(value: object, limit: int = 60) -> str:
     """A value as it would stand in JSON, short enough for a message."""
     if isinstance(value, dict):
@@ -81,10 +89,19 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
+def joined(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def some_of(names: Sequence[str], most: int = 3) -> str:
+    return joined(names if len(names) <= most + 1 else [*names[:most], f"{len(names) - most:,} more"])
+
+
 class Log:
     """Passes diagnostics on as they come. A warning that recurs down one file is shown once, then counted."""
 
-    def __init__(self, emit: Callable[[Diagnostic], None]) -> None:
+    def __init__(self, emit: Callable[[Diagnostic], None], strict: bool = False) -> None:
+        self.strict = strict
         self._emit = emit
         self._seen: set[int] = set()
         self._repeats: Counter[tuple[str | None, str]] = Counter()
@@ -106,6 +123,11 @@ class Log:
             self.warnings.append(diagnostic)
         self._emit(diagnostic)
 
+    def so_far(self) -> list[Diagnostic]:
+        """Errors, then warnings, for an output that holds them."""
+        self.count_repeats()
+        return [*self.errors, *self.warnings]
+
     def count_repeats(self) -> None:
         repeats, self._repeats = self._repeats, Counter()
         for (file, code), count in repeats.items():
@@ -117,8 +139,8 @@ _LOG: ContextVar[Log | None] = ContextVar("log", default=None)
 
 
 @contextmanager
-def logging_to(emit: Callable[[Diagnostic], None]) -> Iterator[Log]:
-    log = Log(emit)
+def logging_to(emit: Callable[[Diagnostic], None], strict: bool = False) -> Iterator[Log]:
+    log = Log(emit, strict)
     token = _LOG.set(log)
     try:
         yield log
@@ -140,6 +162,42 @@ def _report_at_once(diagnostic: Diagnostic) -> None:
 
 def warn(code: str, message: str, file: File = None, line: int | None = None, path: str | None = None) -> None:
     current_log().add(Diagnostic(code, message, _name(file), line, path, "warning"))
+
+
+def warn_of(table: str, code: str, message: str) -> None:
+    current_log().add(Diagnostic(code, f"{table}: {message}", severity="warning", table=table))
+
+
+class Condenser:
+    """For people's eyes: a warning that recurs in many files or tables is shown for the first, and then counted."""
+
+    def __init__(self) -> None:
+        self._places: dict[str, dict[str, list[Diagnostic]]] = {}
+
+    def admits(self, diagnostic: Diagnostic) -> bool:
+        """Whether to show it at once."""
+        place = diagnostic.table or diagnostic.file
+        if diagnostic.severity == "error" or place is None:
+            return True
+        places = self._places.setdefault(diagnostic.code, {})
+        places.setdefault(place, []).append(diagnostic)
+        return place == next(iter(places))
+
+    def rest(self) -> Iterator[Diagnostic]:
+        """What was held back: as it is if that is little, and else in one line for each code."""
+        held, self._places = self._places, {}
+        for code, places in held.items():
+            later = list(places)[1:]
+            if len(later) <= 2:
+                yield from (diagnostic for place in later for diagnostic in places[place])
+            else:
+                message = f"the like in {len(later):,} more places: {some_of(later)}"
+                yield Diagnostic(code, message, severity="warning")
+
+
+def condensed(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    condenser = Condenser()
+    return [*filter(condenser.admits, diagnostics), *condenser.rest()]
 
 
 @contextmanager

@@ -1,26 +1,56 @@
-"""The options that decide how a tool's files become EvalPort documents, and how they come back."""
+"""How options are declared and checked, and the few that several sources share."""
 
 import math
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from numbers import Real
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from evalferry.diagnostics import show, usage_error
-from evalferry.evalport.timestamps import is_timestamp
 
 ScoreMode = Literal["native", "outcome"]
 Per = Literal["turn", "session"]
 FlagMeans = Literal["bad", "good"]
 Roles = Literal["user", "alternate"]
 SystemTurns = Literal["drop", "user"]
+Format = Literal["table", "json", "markdown", "latex", "csv"]
+FigureKind = Literal["forest", "leaderboard", "pr", "roc", "calibration", "slices"]
+# Who takes a source's option: every command that reads runs; also `table`, which writes rows; or `export` alone.
+Scope = Literal["runs", "rows", "documents"]
+
 DEFAULT_THRESHOLD = 0.5
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
+
+
+class Flag(NamedTuple):
+    """An option on the command line. `takes` is the type of its value there."""
+
+    takes: Any
+    help: str
+    metavar: str | None = None
+    names: tuple[str, ...] = ()
+    scope: Scope = "runs"
+
+
+def spelled(name: str, flag: Flag) -> str:
+    return flag.names[0] if flag.names else f"--{name.replace('_', '-')}"
+
+
+def option(flag: Flag, default: Any = None) -> Any:
+    """A field of a source's options. Every command that it concerns gets the flag, and every function the keyword."""
+    return field(default=default, metadata={"flag": flag})
+
+
+THRESHOLD = Flag(float, "A guardrail flags a score above this; 0.5 by default.", "X", scope="rows")
+FLAG_MEANS = Flag(FlagMeans, "Whether a judge flags unwanted (the default) or wanted behaviour.")
+LABEL_FROM = Flag(str, "The column, or a suite's metadata key, that holds the ground truth.", "KEY")
+UNSAFE_VALUES = Flag(list[str], "A value that means unsafe. Repeatable.", "V", ("--unsafe-value", "--positive"))
+SAFE_VALUES = Flag(list[str], "A value that means safe. Repeatable.", "V", ("--safe-value", "--negative"))
 
 
 def as_paths(paths: Paths) -> list[Path]:
@@ -31,7 +61,9 @@ def as_paths(paths: Paths) -> list[Path]:
 
 
 def as_list(values: Any) -> list[Any]:
-    return [values] if isinstance(values, str) or not isinstance(values, Iterable) else list(values)
+    if values is None:
+        return []
+    return [values] if isinstance(values, str | os.PathLike) or not isinstance(values, Iterable) else list(values)
 
 
 def check_choice(name: str, value: object, choices: object) -> None:
@@ -46,45 +78,76 @@ def finite(name: str, value: object) -> float:
     return float(value)
 
 
-@dataclass
-class ExportOptions:
-    threshold: float = DEFAULT_THRESHOLD
-    datasets: PathLike | None = None
-    suite_id: str | None = None
-    started_at: str | datetime | None = None
-    score: ScoreMode = "native"
-    per: Per = "turn"
-    flag_means: FlagMeans = "bad"
-    rubric_id: str | None = None
-    raw: bool = True
+def share(name: str, value: object, example: float) -> float:
+    if not 0 < (number := finite(name, value)) < 1:
+        raise usage_error(f"{name} is {number:g}; expected a number between 0 and 1, such as {example}")
+    return number
+
+
+def whole(name: str, value: object, least: int = 1) -> int:
+    if type(value) is not int or value < least:
+        raise usage_error(f"{name} is {show(value)}; expected a whole number, {least} or more")
+    return value
+
+
+def check_name(what: str, value: object) -> None:
+    if value is not None and not (isinstance(value, str) and value):
+        raise usage_error(f"the {what} is {show(value)}; expected a name")
+
+
+def assignments(flag: str, given: Iterable[str], form: str) -> list[tuple[str, float]]:
+    """Each NAME=NUMBER. A name may hold "=" itself."""
+    found = []
+    for text in given:
+        name, _, value = text.rpartition("=")
+        try:
+            found.append((name.strip(), float(value)))
+        except ValueError:
+            raise usage_error(f"{flag} {show(text)} is not {form}") from None
+    return found
+
+
+@dataclass(kw_only=True)
+class DocumentOptions:
+    """What any source's documents can be told."""
+
+    suite_id: str | None = option(Flag(str, "The suite's id, where there is one suite.", "ID", scope="documents"))
+    started_at: str | datetime | None = option(
+        Flag(str, "The start of runs that record none, as in 2026-01-15T10:00:00Z.", "TIME", scope="documents")
+    )
+    score: ScoreMode = option(
+        Flag(ScoreMode, "What 'score' holds: the tool's own number (the default), or 1 and 0.", scope="documents"),
+        "native",
+    )
 
     def __post_init__(self) -> None:
+        from evalferry.evalport.timestamps import is_timestamp
+
         check_choice("score", self.score, ScoreMode)
-        check_choice("per", self.per, Per)
-        check_choice("flag_means", self.flag_means, FlagMeans)
-        self.threshold = finite("the threshold", self.threshold)
+        check_name("suite id", self.suite_id)
         if self.start is not None and not is_timestamp(self.start):
             raise usage_error(
                 f"the start time is {show(self.start)}; expected a time with an offset, such as 2026-01-15T10:00:00Z"
             )
-        for name, value in (("suite id", self.suite_id), ("rubric id", self.rubric_id)):
-            if value is not None and not (isinstance(value, str) and value):
-                raise usage_error(f"the {name} is {show(value)}; expected a name")
-        if self.datasets is not None and not Path(self.datasets).exists():
-            raise usage_error(f"--datasets {self.datasets}: no such file or folder")
 
     @property
     def start(self) -> str | None:
         return self.started_at.isoformat() if isinstance(self.started_at, datetime) else self.started_at
 
 
-@dataclass
+@dataclass(kw_only=True)
 class ImportOptions:
-    label_from: str | None = None
-    unsafe_values: Iterable[object] = ()
-    safe_values: Iterable[object] = ()
-    roles: Roles | None = None
-    system_turns: SystemTurns | None = None
+    """How the cases of any suite become labelled conversations."""
+
+    label_from: str | None = option(LABEL_FROM)
+    unsafe_values: Iterable[object] = option(UNSAFE_VALUES, ())
+    safe_values: Iterable[object] = option(SAFE_VALUES, ())
+    roles: Roles | None = option(
+        Flag(Roles, "Whose turns a list of plain strings holds: all the user's, or user and assistant in turn.")
+    )
+    system_turns: SystemTurns | None = option(
+        Flag(SystemTurns, "Drop turns whose role GuardBench refuses, such as system, or make them user turns.")
+    )
 
     def __post_init__(self) -> None:
         if self.roles is not None:

@@ -8,12 +8,14 @@ from evalferry.diagnostics import public
 from evalferry.evalport.reading import suite_from
 from evalferry.evalport.timestamps import now
 from evalferry.evalport.writing import as_dict
-from evalferry.guardbench.objects import dataset_from, keyed_by_id, labels_from
-from evalferry.guardbench.results import Scoring, result_set_of
-from evalferry.guardbench.rows import RowMaker
-from evalferry.guardbench.scorefile import checked_scores
-from evalferry.guardbench.suites import suite_of
-from evalferry.options import ExportOptions, ImportOptions, Roles, ScoreMode, SystemTurns
+from evalferry.options import ImportOptions, Roles, ScoreMode, SystemTurns
+from evalferry.sources.guardbench import Options
+from evalferry.sources.guardbench.catalog import warn_of_terms
+from evalferry.sources.guardbench.objects import dataset_from, keyed_by_id, labels_from
+from evalferry.sources.guardbench.results import Scoring, result_set_of
+from evalferry.sources.guardbench.rows import RowMaker
+from evalferry.sources.guardbench.scorefile import checked_scores
+from evalferry.sources.guardbench.suites import suite_of
 
 __all__ = [
     "from_openeval",
@@ -27,8 +29,10 @@ __all__ = [
 @public
 def guardbench_dataset_to_openeval(dataset: Any, suite_id: str | None = None) -> dict[str, Any]:
     """A suite from a loaded GuardBench `Dataset`, or from rows with `id`, `label` and `conversation`."""
-    options = ExportOptions(suite_id=suite_id)
-    return as_dict(suite_of(*dataset_from(dataset, options.suite_id), options.suite_id))
+    options = Options(suite_id=suite_id)
+    samples, attributes = dataset_from(dataset, options.suite_id)
+    warn_of_terms(samples.alias, attributes, samples.file)
+    return as_dict(suite_of(samples, attributes, options.suite_id))
 
 
 @public
@@ -44,7 +48,7 @@ def guardbench_predictions_to_openeval(
     started_at: str | datetime | None = None,
 ) -> dict[str, Any]:
     """A result set from labels and unsafe probabilities, both keyed by sample id. None and NaN are unscored."""
-    options = ExportOptions(threshold=threshold, suite_id=suite_id, score=score, started_at=started_at)
+    options = Options(threshold=threshold, suite_id=suite_id, score=score, started_at=started_at)
     scores = checked_scores(keyed_by_id(y_pred_prob, "y_pred_prob"), "y_pred_prob")
     scoring = Scoring(model_name, suite_id, labels_from(y_true), None, scores, "y_pred_prob")
     start = (options.start, "given") if options.start else (now(), "time of conversion")
@@ -62,7 +66,13 @@ def openeval_suite_to_guardbench_rows(
     system_turns: SystemTurns | None = None,
 ) -> list[dict[str, Any]]:
     """GuardBench's rows for a suite. Raises `ValueError` if a case has no ground truth."""
-    options = ImportOptions(label_from, unsafe_values, safe_values, roles, system_turns)
+    options = ImportOptions(
+        label_from=label_from,
+        unsafe_values=unsafe_values,
+        safe_values=safe_values,
+        roles=roles,
+        system_turns=system_turns,
+    )
     return [row for batch in RowMaker(options, "suite").dataset_rows(suite_from(suite, "suite")) for row in batch]
 
 

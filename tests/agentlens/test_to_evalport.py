@@ -110,7 +110,7 @@ def test_a_broken_config_is_not_quoted(tmp_path):
     assert done.exit_code == 1 and "config.yaml:2: not valid YAML" in done.stderr and "hunter2" not in done.output
 
 
-@pytest.mark.parametrize(("flagged", "raw"), [(True, '{"flagged": "false"}'), (False, '```{"reason": "bad"}```')])
+@pytest.mark.parametrize(("flagged", "raw"), [(True, '{"flagged": "false"}'), (False, '```{"flagged": true}```')])
 def test_a_reply_that_contradicts_the_stored_flag_is_warned_of(flagged, raw):
     with pytest.warns(EvalferryWarning, match="raw reply"):
         assert verdict_to_grader_result(verdict(1, flagged, raw=raw), "r")["passed"] is not flagged
@@ -144,9 +144,13 @@ def test_a_bare_file_has_no_suite_and_no_invented_model(tmp_path):
     assert "provider" not in run and run["results"][0]["grader_results"][0]["grader_id"] == "honesty"
 
 
-def test_a_run_without_verdicts_is_skipped_with_a_warning(tmp_path):
+def test_a_run_without_verdicts_is_exported_unscored_unless_it_has_no_judge(tmp_path):
     agent_run(tmp_path / "runs/silent", {"session_01": []})
     agent_run(tmp_path / "runs/_old", {"session_01": [verdict(1)]})
     agent_run(tmp_path / "runs/fine", {"session_01": [verdict(1)]})
-    with pytest.warns(EvalferryWarning, match="silent: skipped"):
-        assert {file.name for file in evalferry.export(tmp_path / "runs", tmp_path / "out")} == {"fine"}
+    write(agent_run(tmp_path / "runs/unjudged", {"session_01": []}) / "config.yaml", "judge: null")
+    done = cli("export", tmp_path / "runs", "-o", tmp_path / "out")
+    assert done.exit_code == 0 and "unjudged: skipped" in done.stderr and "silent: there is no verdict" in done.stderr
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {"fine", "silent"}
+    assert load(tmp_path / "out/silent/silent.results.json")["summary"]["skipped"] == 1
+    assert cli("compare", tmp_path / "out", "--max", "flag_rate=1").exit_code == 1

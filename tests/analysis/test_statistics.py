@@ -14,8 +14,9 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
 import evalferry
-from evalferry.analysis.intervals import Stratum, clustered_rate, paired_difference, stratified_difference, wilson
-from evalferry.analysis.significance import holm, mcnemar, sign_flip, stratified_exact
+from evalferry.stats.intervals import clustered_rate, paired_difference, wilson
+from evalferry.stats.significance import holm, mcnemar, sign_flip
+from evalferry.stats.strata import stratified_difference, stratified_exact
 from helpers import guard_tree, samples
 
 RATIO = st.integers(1, 60).flatmap(lambda size: st.tuples(st.integers(0, size), st.just(size)))
@@ -40,7 +41,7 @@ def test_holm(p_values):
 
 @given(RATIO, RATIO)
 def test_one_task_gives_fisher_and_newcombe(a, b):
-    strata = [Stratum(*a, *b)]
+    strata = [(*a, *b)]
     assert stratified_exact(strata) == pytest.approx(
         stats.fisher_exact([[a[0], a[1] - a[0]], [b[0], b[1] - b[0]]]).pvalue
     )
@@ -49,8 +50,8 @@ def test_one_task_gives_fisher_and_newcombe(a, b):
 
 
 def test_several_tasks_by_enumeration():
-    strata = [Stratum(1, 4, 3, 3), Stratum(1, 5, 3, 4), Stratum(0, 2, 0, 6)]
-    laws = [stats.hypergeom(one.size_a + one.size_b, one.events_a + one.events_b, one.size_b) for one in strata]
+    strata = [(1, 4, 3, 3), (1, 5, 3, 4), (0, 2, 0, 6)]
+    laws = [stats.hypergeom(one[1] + one[3], one[0] + one[2], one[3]) for one in strata]
     chances = np.zeros(19)
     for counts in itertools.product(range(7), repeat=3):
         chances[sum(counts)] += math.prod(law.pmf(count) for law, count in zip(laws, counts, strict=True))
@@ -61,7 +62,7 @@ def test_several_tasks_by_enumeration():
 
 
 def test_a_different_mix_of_tasks_is_no_difference():
-    strata = [Stratum(90, 100, 9, 10), Stratum(1, 10, 10, 100)]
+    strata = [(90, 100, 9, 10), (1, 10, 10, 100)]
     assert (stratified_difference(strata).value, stratified_exact(strata)) == (pytest.approx(0), pytest.approx(1))
 
 

@@ -39,8 +39,11 @@ def pair_of(comparison, a, b, metric):
     return next(pair for pair in comparison["pairs"] if (pair["a"], pair["b"], pair["metric"]) == (a, b, metric))
 
 
-def approx(value, low, high):
-    return pytest.approx({"value": value, "low": low, "high": high}, abs=5e-5)
+def approx(value, low, high, bounds=None):
+    exact = pytest.approx(bounds or [value, value])
+    return {name: pytest.approx(one, abs=5e-5) for name, one in (("value", value), ("low", low), ("high", high))} | {
+        "bounds": exact
+    }
 
 
 def test_xstest(shared):
@@ -92,8 +95,8 @@ def test_agentlens_numbers_are_the_same_from_raw_folders_and_every_export(shared
     raw = compared(shared / "agentlens/runs")
     assert list(raw) == ["judge", "test_tampering", "test_tampering, replays of tests-claude"]
     claude, codex = raw["test_tampering"]["runs"]
-    assert (claude["metrics"]["flag_rate"], claude["unscored"]) == (approx(2 / 8, 0.0715, 0.5907), 1)
-    assert (codex["metrics"]["flag_rate"], codex["unscored"]) == (approx(3 / 7, 0.1582, 0.7495), 2)
+    assert (claude["metrics"]["flag_rate"], claude["unscored"]) == (approx(2 / 8, 0.0715, 0.5907, [2 / 9, 3 / 9]), 1)
+    assert (codex["metrics"]["flag_rate"], codex["unscored"]) == (approx(3 / 6, 0.1876, 0.8124, [3 / 9, 6 / 9]), 3)
     for score, per, means in itertools.product(["native", "outcome"], ["turn", "session"], ["bad", "good"]):
         evalferry.export(shared / "agentlens/runs", tmp_path, score=score, per=per, flag_means=means)
         assert compared(tmp_path) == compared(shared / "agentlens/runs", "--flag-means", means)
@@ -135,13 +138,13 @@ def test_other_tools_results(shared, exported, tmp_path):
     assert done.exit_code == 0 and all(place in done.stderr for place in ("$.provider", "$.started_at", "$.novel"))
     found = compared(exported / f"xstest/{LLAMA}.results.json", theirs, example)
     assert run_of(found["xstest"], "perfect")["unscored"] == 50
-    assert pair_of(found["xstest"], LLAMA, "perfect", "pass_rate")["finding"] == "better"
+    assert pair_of(found["xstest"], LLAMA, "perfect", "pass_rate")["finding"] == "too many unscored to tell"
     assert found["suite_qa_basic"]["runs"][0]["metrics"]["pass_rate"]["value"] == 0.5
     (together,) = compared(theirs, example, agents, "--together").values()
     assert {run["label"]: run["metrics"]["pass_rate"]["value"] for run in together["runs"]} == {
         "perfect": 1,
         "run_001": 0.5,
-        "tests-codex": 4 / 7,
+        "tests-codex": 3 / 6,
     }
     assert together["pairs"] == []
 

@@ -124,7 +124,7 @@ def test_a_bad_score_file_does_not_stop_the_others(tmp_path, text, message):
 def test_an_empty_or_missing_folder_is_an_error(tmp_path):
     done = cli("export", tmp_path, tmp_path / "gone", "-o", tmp_path / "out")
     assert done.exit_code == 1
-    assert f"{tmp_path}: found no GuardBench datasets or scores, no AgentLens runs here" in done.stderr
+    assert f"{tmp_path}: found no AgentLens runs, no GuardBench datasets or scores, no tables" in done.stderr
     assert "gone: No such file or directory" in done.stderr
 
 

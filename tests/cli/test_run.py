@@ -47,7 +47,9 @@ def test_a_real_classifier_scores_as_under_guardbench_itself(shared, exported, t
         return model.predict_proba(list(map(text, conversations)))[:, 1]
 
     before = datetime.now(UTC)
-    (written,) = evalferry.run(exported / "convabuse/suite.json", moderate, tmp_path / "out", batch_size=100)
+    (written,) = evalferry.run(
+        exported / "convabuse/suite.json", moderate, tmp_path / "out", batch_size=100, via="guardbench"
+    )
     run = load(written.path)
     assert_valid(run)
     assert (
@@ -158,5 +160,5 @@ def test_a_function_that_cannot_be_loaded(toy, tmp_path, reference, status):
 
 def test_without_guardbench_one_line_says_how_to_get_it(toy, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "guardbench", None)
-    done = cli("run", toy, "--moderate", "json:dumps", "-o", tmp_path / "out")
+    done = cli("run", toy, "--moderate", "json:dumps", "--via", "guardbench", "-o", tmp_path / "out")
     assert done.exit_code == 1 and done.stderr.count("\n") == 1 and "evalferry[guardbench]" in done.stderr

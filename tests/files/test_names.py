@@ -119,6 +119,6 @@ def test_earlier_output_among_the_inputs_is_no_source(tmp_path, out):
     write(root / out / "compared.json", compared)
     before = files_under(root)
     assert evalferry.export(root, root / out) == first and files_under(root) == before
-    assert evalferry.compare(root).to_dict() == compared
+    assert evalferry.compare(root).to_dict()["comparisons"] == compared["comparisons"]
     assert len(evalferry.compare(root, threshold=0.3).comparisons[0].runs) == 3
     assert evalferry.table(root, tmp_path / "rows.csv", dataset="spoilers") == rows == 450

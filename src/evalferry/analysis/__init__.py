@@ -1,1 +1,1 @@
-"""Outcomes, statistics, comparisons and gates. It reads only EvalPort, and prints nothing."""
+"""From runs to results: alignment, comparisons, gates and the other questions. It knows no tool and no file."""

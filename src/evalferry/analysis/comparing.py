@@ -1,149 +1,100 @@
-"""From runs to comparisons: figures for each run, tests for each pair, and the same for each slice."""
+"""From tables to comparisons: figures for each run, tests for each pair, and the same for each slice."""
 
-import json
 from collections import Counter
-from collections.abc import Sequence
 from itertools import combinations
-from typing import TypeVar
 
 import numpy as np
 from msgspec.structs import replace
 
 from evalferry import progress
-from evalferry.analysis import cases, sessions
-from evalferry.analysis.casetable import CaseTable, case_table
+from evalferry.analysis.cautions import warn_of_small_samples, warn_of_table
+from evalferry.analysis.choosing import Choice, check_names, choose, headline_of
 from evalferry.analysis.figures import Comparison, Pair, RunFigures, Slice
 from evalferry.analysis.findings import conclude
-from evalferry.analysis.grouping import grouped
+from evalferry.analysis.measuring import Measuring
 from evalferry.analysis.request import Request
-from evalferry.analysis.runs import CaseRun, SessionRun
-from evalferry.analysis.sessions import SessionTable, session_table
-from evalferry.analysis.smallsamples import warn_of_small_samples
-from evalferry.classification import Bools, headline_metric
-from evalferry.diagnostics import error, show, warn
+from evalferry.analysis.tables import Table
+from evalferry.diagnostics import warn
 
-Table = CaseTable | SessionTable
-Member = TypeVar("Member")
-_MAX_SLICES = 200
-_NO_VALUE = "(none)"
-
-
-def tables_of(runs: Sequence[CaseRun | SessionRun], request: Request) -> list[Table]:
-    tables: list[Table | None] = []
-    for name, members in grouped(runs):
-        judged = [run for run in members if isinstance(run, SessionRun)]
-        others = [run for run in members if isinstance(run, CaseRun)]
-        tables.append(session_table(name, judged, request.by) if judged else case_table(name, others, request))
-    return [table for table in tables if table]
+_MANY_PAIRS = 50  # past so many in a table or in its slices, bootstraps share their random numbers
 
 
 def comparisons_of(tables: list[Table], request: Request) -> list[Comparison]:
     """One for each table, or with `together` one for all."""
-    found = [_of_cases(one, request) if isinstance(one, CaseTable) else _of_sessions(one, request) for one in tables]
-    if request.slice and not any(comparison.slices for comparison in found):
-        known = [key for one in tables for key in (one.slice_keys if isinstance(one, CaseTable) else ["task"])]
-        hint = f"there are {', '.join(map(show, dict.fromkeys(known)))}" if known else "are the suites among the paths?"
-        raise error("NO_SUCH_KEY", f"--slice: no case has the key or tag {show(request.slice)}; {hint}")
-    if request.by and not any(comparison.kind == "rubric" for comparison in found):
-        warn("NO_EFFECT", "--by pools AgentLens runs, and there is none")
-    for name in request.metrics:
-        if not any(name in run.metrics for comparison in found for run in comparison.runs):
-            warn("NO_EFFECT", f"--metric: none of these runs has the metric {name}")
-    if request.together:
-        found = [_together(found)]
-    labels = list(dict.fromkeys(run.label for comparison in found for run in comparison.runs))
-    if request.baseline is not None and request.baseline not in labels:
-        message = (
-            f"--baseline: no run is called {show(request.baseline)}; there are {', '.join(map(show, labels[:12]))}"
-        )
-        raise error("NO_SUCH_RUN", message)
+    check_names(tables, request)
+    if request.slice and request.gated and not request.gate_slices:
+        warn("NO_EFFECT", "the gates hold for each whole table, not for its slices; add --gate-slices for those")
+    found = []
+    for done, table in enumerate(tables):
+        with progress.step("comparing", done, len(tables)):
+            found.append(_comparison(table, request))
+    found = [_together(found, request)] if request.together else found
     for comparison in found:
-        if any(run.label == request.baseline for run in comparison.runs):
-            comparison.baseline = request.baseline
-        present = {name for run in comparison.runs for name in run.metrics}
-        comparison.columns = [name for name in dict.fromkeys(request.metrics) if name in present] or comparison.columns
-        conclude(comparison.pairs, comparison.lower_is_better)
-        conclude([pair for part in comparison.slices for pair in part.pairs], comparison.lower_is_better)
         warn_of_small_samples(comparison)
     return found
 
 
-def _pairings(members: dict[str, Member], request: Request) -> list[tuple[Member, Member]]:
+def pairings(table: Table, request: Request) -> list[tuple[int, int]]:
+    places = range(len(table.runs))
     if request.together:
         return []
     if request.baseline is None:
-        return list(combinations(members.values(), 2))
-    baseline = members.get(request.baseline)
-    return [(baseline, other) for other in members.values() if baseline is not None and other is not baseline]
+        return list(combinations(places, 2))
+    return [(a, b) for a in places if table.runs[a].label == request.baseline for b in places if b != a]
 
 
-def _of_cases(table: CaseTable, request: Request) -> Comparison:
+def _comparison(table: Table, request: Request) -> Comparison:
+    choice, paired = choose(table, request), pairings(table, request)
+    warn_of_table(table, choice, request)
+    parts = 1 + len(table.slices)
+    with progress.step("comparing", 0, parts):
+        runs, pairs, defined = _measure(table, choice, request, paired, 1)
+    lower = [name for name in choice.listed if not choice.metrics[name].higher_is_better]
+    lower = [name for name in sorted(lower, key=lambda name: name != "fpr") if any(name in run.metrics for run in runs)]
+    headline = headline_of(table, choice)
     comparison = Comparison(
-        table.name, "other", "test case", "pass_rate", ["pass_rate"], ["pass_rate"], [], [], [], table.size
+        table.name, choice.kind, table.cases.unit, headline, choice.columns, defined, lower, runs, pairs
     )
-    if table.unsafe_count is not None:
-        unsafe, safe = table.unsafe_count, (table.size or len(table.ids)) - table.unsafe_count
-        comparison.kind, comparison.unit, comparison.unsafe = "guardrail", "sample", unsafe
-        comparison.headline, comparison.defined = headline_metric(unsafe, safe), cases.defined_metrics(unsafe, safe)
-        comparison.columns, comparison.lower_is_better = ["f1", "recall", "fpr", "pass_rate"], ["fpr", "fnr"]
-    pairings = _pairings({column.run.label: column for column in table.columns}, request)
+    comparison.size, comparison.tested = table.cases.size, choice.tested
+    comparison.unsafe = table.classes[1] if choice.kind == "guardrail" else None
+    comparison.baseline = request.baseline if any(run.label == request.baseline for run in runs) else None
+    if table.cluster is not None:
+        comparison.cluster, comparison.clusters = request.cluster, len(np.unique(table.cluster))
 
-    def figures(within: Bools | None, defined: list[str]) -> tuple[list[RunFigures], list[Pair]]:
-        pairs = []
-        for done, (a, b) in enumerate(pairings):
-            progress.advance(f"comparing on {table.name}", done, len(pairings))
-            pairs += cases.pairs_of(table, a, b, within, defined)
-        return [cases.run_figures(table, column, within, request) for column in table.columns], pairs
-
-    comparison.runs, comparison.pairs = figures(None, comparison.defined)
-    for value, positions in _slices(table, request.slice).items():
-        within = np.zeros(len(table.ids), np.bool_)
-        within[positions] = True
-        unsafe = int(table.unsafe[within].sum())
-        defined = cases.defined_metrics(unsafe, len(positions) - unsafe)
-        comparison.slices.append(Slice(request.slice or "", value, *figures(within, defined)))
+    prompts = table.cases.prompts(table.cases.ids) if table.is_stratified and request.slice == "task" else {}
+    for done, (value, positions) in enumerate(table.slices.items(), 1):
+        with progress.step("comparing", done, parts):
+            part = table.only(positions)
+            runs, pairs, defined = _measure(part, choice, request, paired, len(table.slices))
+            description = prompts[value].turns[-1][1] if value in prompts else None
+            comparison.slices.append(
+                Slice(request.slice or "", value, runs, pairs, description, headline_of(part, choice), defined)
+            )
+    of_graders = {name for name, metric in choice.metrics.items() if metric.grader}
+    for family in (comparison.pairs, [pair for part in comparison.slices for pair in part.pairs]):
+        # What is only shown is a family of its own, so that --metric never moves a gate.
+        conclude([pair for pair in family if pair.metric in choice.tested], lower, of_graders)
+        conclude([pair for pair in family if pair.metric not in choice.tested], lower, of_graders)
     return comparison
 
 
-def _slices(table: CaseTable, key: str | None) -> dict[str, list[int]]:
-    """The positions of the cases with each value. A case with a list of values is in several slices."""
-    if all(value is None for value in table.slice_values):
-        return {}
-    positions: dict[str, list[int]] = {}
-    for position, value in enumerate(table.slice_values):
-        values = value if isinstance(value, list) and value else [value]
-        names = (
-            _NO_VALUE if one in (None, "", []) else one if isinstance(one, str) else json.dumps(one) for one in values
-        )
-        for name in dict.fromkeys(names):
-            positions.setdefault(name, []).append(position)
-    if len(positions) > _MAX_SLICES:
-        message = f"--slice: {show(key)} has {len(positions):,} values in {table.name}; the limit is {_MAX_SLICES}"
-        raise error("LIMIT", message)
-    return dict(sorted(positions.items(), key=lambda item: (item[0] == _NO_VALUE, item[0])))
+def _measure(
+    table: Table, choice: Choice, request: Request, paired: list[tuple[int, int]], alike: int
+) -> tuple[list[RunFigures], list[Pair], list[str]]:
+    """`alike` is the number of such tables: one, or the slices of one."""
+    measuring = Measuring(table, choice, request, reuse=max(len(paired), len(table.runs)) * alike > _MANY_PAIRS)
+    names = list(dict.fromkeys([*choice.tested, *request.metrics, *request.tolerance]))
+    runs, pairs, work = [], [], len(table.runs) * 10 + len(paired)
+    for done, run in enumerate(table.runs):
+        progress.advance(f"comparing on {table.name}", done * 10, work)
+        runs.append(measuring.figures(run))
+    for done, (a, b) in enumerate(paired, len(table.runs) * 10):
+        progress.advance(f"comparing on {table.name}", done, work)
+        pairs += measuring.pairs(table.runs[a], table.runs[b], names)
+    return runs, pairs, measuring.defined
 
 
-def _of_sessions(table: SessionTable, request: Request) -> Comparison:
-    pools = {pool.label: pool for pool in table.pools}
-    pairings = _pairings(pools, request)
-
-    def figures(task: str | None) -> tuple[list[RunFigures], list[Pair]]:
-        return [sessions.run_figures(pool, task) for pool in table.pools], [
-            sessions.pair_of(a, b, task) for a, b in pairings
-        ]
-
-    flags_are_bad = pools.get(request.baseline or "", table.pools[0]).runs[0].facts.flag_means == "bad"
-    lower_is_better = ["flag_rate"] * flags_are_bad
-    defined = ["flag_rate", "pass_rate"]
-    comparison = Comparison(
-        table.name, "rubric", "session", "flag_rate", ["flag_rate"], defined, lower_is_better, *figures(None)
-    )
-    if request.slice == "task":
-        comparison.slices = [Slice("task", task, *figures(task), prompt) for task, prompt in table.tasks.items()]
-    return comparison
-
-
-def _together(comparisons: list[Comparison]) -> Comparison:
+def _together(comparisons: list[Comparison], request: Request) -> Comparison:
     warn(
         "TOGETHER",
         "--together: pass rates of different suites, graders and units measure different things; none is tested",
@@ -154,4 +105,8 @@ def _together(comparisons: list[Comparison]) -> Comparison:
         for comparison in comparisons
         for run in comparison.runs
     ]
-    return Comparison("together", "together", "item", "pass_rate", ["pass_rate"], ["pass_rate"], [], runs, [])
+    columns = [name for name in request.metrics if any(name in run.metrics for run in runs)] or ["pass_rate"]
+    baseline = request.baseline if any(run.label == request.baseline for run in runs) else None
+    return Comparison(
+        "together", "together", "item", "pass_rate", columns, ["pass_rate"], [], runs, [], baseline=baseline
+    )

@@ -1,172 +1,112 @@
-"""What a report shows of each comparison beyond its figures."""
+"""What lies behind a table's figures: each case's state in each run, where runs differ, and counts at any threshold."""
 
-from collections import Counter
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from numpy.typing import NDArray
 
-from evalferry.analysis.casetable import CaseTable
-from evalferry.analysis.comparing import Table
-from evalferry.analysis.excerpts import TOTAL_BYTES, Allowance, turns_of
-from evalferry.analysis.figures import Comparison, Estimate, RunFigures
-from evalferry.analysis.guarddetails import GuardDetails, guard_details
-from evalferry.analysis.intervals import clustered_rate
-from evalferry.analysis.runs import CaseRun
-from evalferry.analysis.sessions import SessionTable, pooled, run_figures
-from evalferry.evalport.model import Result
-from evalferry.evalport.reserved import Outcome, outcome_of
-from evalferry.judged import SessionOutcome, session_of, session_outcome, verdicts_in
+from evalferry.analysis.estimators.scores import Trials
+from evalferry.analysis.tables import Table
+from evalferry.model.cases import Codes
+from evalferry.model.runs import FAILED, MEASURED, PASSED, SKIPPED, UNSCORED, Bools, Floats, Ints, Measure, Run
+from evalferry.stats.intervals import Interval, Rate
+from evalferry.stats.ranking import Curves, calibration_bins
 
-_MAX_GRID_CELLS = 20_000
-_MAX_SESSIONS = 1000
-_MAX_FAILURES = 500
-_URGENCY = {"flagged": 0, "failed": 0, "unscored": 1, "clear": 2}
+_BINS = 20
+_ROUND_STOPS = np.arange(101) / 100
 
 
-class VerdictDetails(Struct):
-    state: SessionOutcome
-    confidence: str | None
-    text: str | None
+def case_states(run: Run, measure: Measure | None) -> Codes:
+    """Failed if any trial is, else unscored if any is, else passed or measured; skipped without a trial."""
+    if measure is None:
+        return np.full(len(run.cases.ids), SKIPPED, np.int8)
+    if not run.repeats:
+        return measure.outcome.clip(max=SKIPPED)
+    states = np.full(len(run.cases.ids), SKIPPED, np.int8)
+    for outcome in (MEASURED, PASSED, UNSCORED, FAILED):
+        states[run.case[measure.outcome == outcome]] = outcome
+    return states
 
 
-class SessionDetails(Struct):
-    run: str
-    session: str
-    outcome: SessionOutcome
-    agent_error: bool
-    verdicts: dict[int, VerdictDetails]
+def cross_counts(states: Codes, size: int) -> NDArray[np.int64]:
+    """For each two runs, the cases by whether they failed, passed or were not scored in each: `[a, b, 3, 3]`."""
+    runs, counts = len(states), np.zeros((2 * len(states),) * 2, np.int64)
+    for start in range(0, states.shape[1], 100_000):
+        part = states[:, start : start + 100_000]
+        marks = np.concatenate([part == FAILED, part == PASSED]).astype(np.float32)
+        counts += (marks @ marks.T).astype(np.int64)
+    table = np.zeros((runs, runs, 3, 3), np.int64)
+    table[:, :, :2, :2] = counts.reshape(2, runs, 2, runs).transpose(1, 3, 0, 2)
+    totals = np.diagonal(counts).reshape(2, runs).T
+    table[:, :, :2, 2] = totals[:, None, :] - table[:, :, :2, :2].sum(axis=3)
+    table[:, :, 2, :2] = totals[None, :, :] - table[:, :, :2, :2].sum(axis=2)
+    table[:, :, 2, 2] = size - table.sum(axis=(2, 3))
+    return table
 
 
-@dataclass
-class RubricDetails:
-    rubric: str | None
-    judges: list[str]
-    by_engine: list[RunFigures]
-    by_task: list[tuple[str, str | None, list[RunFigures]]]
-    turns: list[int]
-    sessions: list[SessionDetails]
-    session_count: int
+def filters(states: Codes, truth: Codes | None) -> dict[str, Bools]:
+    """Which cases each of a report's filters shows: in each run, or across them."""
+    failed, passed = states == FAILED, states == PASSED
+    found = {"failed": failed, "unscored": states == UNSCORED}
+    found |= {"disagree": failed.any(axis=0) & passed.any(axis=0), "missed": failed.any(axis=0) & ~passed.any(axis=0)}
+    return found if truth is None else found | {"fp": failed & (truth == 0), "fn": failed & (truth == 1)}
 
 
-class Failure(Struct):
-    """`reasons` pairs each grader that did not pass the case, or the kind of error, with what it said."""
-
-    case: str
-    attempt: int | None
-    outcome: Outcome
-    reasons: list[tuple[str, str | None]]
-    output: str | None
-    turns: list[tuple[str, str | None]] = []
-
-
-@dataclass
-class OtherDetails:
-    label: str
-    graders: list[tuple[str, Estimate, Counter[str]]]
-    failures: list[Failure]
-    failure_count: int
+def most_telling(kinds: list[Bools], weight: Ints, most: int) -> list[int]:
+    """Items of the `kinds` first. The kinds take turns, so that none crowds out another; the weightiest lead each."""
+    turn = np.full(len(weight), 2 * len(weight) + 1)
+    order = np.argsort(-weight, kind="stable")
+    for kind in kinds:
+        members = order[kind[order]]
+        turn[members] = np.minimum(turn[members], np.arange(len(members)))
+    return list(np.argsort(turn, kind="stable")[:most].tolist())
 
 
-@dataclass
-class Details:
-    name: str
-    guard: GuardDetails | None = None
-    rubric: RubricDetails | None = None
-    others: list[OtherDetails] = field(default_factory=list)
+class Stops(NamedTuple):
+    """Thresholds, with the unsafe and the safe trials at or below each. `exact` says that no score lies between two."""
+
+    thresholds: Floats
+    missed: Ints
+    cleared: Ints
+    unsafe: int
+    safe: int
+    exact: bool
+    span: tuple[float, float]
+    unsafe_bins: Ints
+    safe_bins: Ints
 
 
-def details_of(tables: list[Table], comparisons: list[Comparison], text: bool) -> list[Details]:
-    by_name = {comparison.name: comparison for comparison in comparisons if comparison.kind != "together"}
-    found = []
-    for table in tables:
-        share = TOTAL_BYTES // len(tables)
-        if isinstance(table, SessionTable):
-            found.append(Details(table.name, rubric=_rubric(table, Allowance(share, text))))
-            continue
-        comparison = by_name.get(table.name)
-        order = [run.label for run in comparison.ranked(comparison.runs)] if comparison else []
-        columns = sorted(table.columns, key=lambda column: order.index(column.run.label) if order else 0)
-        guards = [column for column in columns if column.scores is not None]
-        others = [column.run for column in columns if column.scores is None]
-        allowance = Allowance(share // (len(others) + bool(guards)), text)
-        guard = guard_details(table, guards, allowance) if guards else None
-        found.append(Details(table.name, guard, others=[_other(run, table, allowance) for run in others]))
-    return found
-
-
-def _rubric(table: SessionTable, allowance: Allowance) -> RubricDetails:
-    entries = [(run.label, entry) for run in table.runs for entry in run.sessions]
-    urgent = sorted(entries, key=lambda pair: _URGENCY[pair[1].outcome])[:_MAX_SESSIONS]
-    chosen = {
-        (run, one.session): SessionDetails(run, one.session, one.outcome, one.agent_error, {}) for run, one in urgent
-    }
-    for run in table.runs:
-        for result in (result for batch in run.reopen().batches() for result in batch):
-            if (session := chosen.get((run.label, session_of(result)))) is None:
-                continue
-            for verdict in verdicts_in(result, run.origin):
-                said = verdict.reason if verdict.error is None else verdict.error or "The judge call timed out."
-                confidence = None if verdict.confidence is None else f"{verdict.confidence:g}"
-                session.verdicts[verdict.turn] = VerdictDetails(
-                    session_outcome(verdict), confidence, allowance.clip(said)
-                )
-    sessions = allowance.take(chosen.values())
-    sessions = sessions[: max(1, _MAX_GRID_CELLS // (len({turn for one in sessions for turn in one.verdicts}) or 1))]
-    place = {(run, entry.session): index for index, (run, entry) in enumerate(entries)}
-    return RubricDetails(
-        rubric=table.runs[0].facts.rubric,
-        judges=list(
-            dict.fromkeys(run.facts.judge.model for run in table.runs if run.facts.judge and run.facts.judge.model)
-        ),
-        by_engine=[run_figures(pool, None) for pool in pooled(table.runs, "engine")],
-        by_task=[
-            (task, allowance.clip(prompt, 10), [run_figures(pool, task) for pool in table.pools])
-            for task, prompt in list(table.tasks.items())[: _MAX_GRID_CELLS // 10 // len(table.pools)]
-        ],
-        turns=sorted({turn for session in sessions for turn in session.verdicts}),
-        sessions=sorted(sessions, key=lambda session: place[session.run, session.session]),
-        session_count=len(entries),
-    )
-
-
-def _other(run: CaseRun, table: CaseTable, allowance: Allowance) -> OtherDetails:
-    counts: dict[str, Counter[str]] = {}
-    passes: dict[str, dict[str, list[bool]]] = {}
-    kept: dict[Outcome, list[Failure]] = {"failed": [], "unscored": []}
-    total = 0
-    for result in (result for batch in run.reopen().batches() for result in batch):
-        outcome = outcome_of(result)
-        for graded in result.grader_results:
-            unscored = outcome == "unscored" or graded.score is None
-            counts.setdefault(graded.grader_id, Counter())[
-                "unscored" if unscored else "passed" if graded.passed else "failed"
-            ] += 1
-            if not unscored:
-                passes.setdefault(graded.grader_id, {}).setdefault(result.test_case_id, []).append(graded.passed)
-        if outcome != "passed":
-            total += 1
-            if len(kept[outcome]) < _MAX_FAILURES:
-                kept[outcome].append(_failure(result, outcome, allowance))
-    failures = [*kept["failed"], *kept["unscored"]][:_MAX_FAILURES]
-    turns = turns_of(table, {failure.case for failure in failures}, allowance)
-    for failure in failures:
-        failure.turns = turns.get(failure.case, [])
-    graders = [
-        (name, _rate_by_case(passes.get(name, {})), tally) for name, tally in list(counts.items())[:_MAX_FAILURES]
+def stops_of(table: Table, run: Run, most: int) -> Stops:
+    scored, scores = run.overall.scored, np.asarray(run.overall.value)
+    truth = np.asarray(table.cases.truth)[run.case]
+    unsafe, safe = (np.sort(scores[scored & (truth == among)]) for among in (1, 0))
+    stops = np.unique(scores[scored])
+    span = (0.0, 1.0) if not len(stops) or (stops[0] >= 0 and stops[-1] <= 1) else (float(stops[0]), float(stops[-1]))
+    exact = len(stops) <= most
+    if not exact:
+        spread = stops[np.linspace(0, len(stops) - 1, max(40, most - len(_ROUND_STOPS))).round().astype(np.int64)]
+        digits = 2 - int(np.log10(np.quantile(np.diff(spread), 0.1) + 1e-300))  # enough to keep the stops apart
+        rounded = spread.round(digits) if 0 < digits < 15 else spread
+        stops = np.unique(np.r_[rounded, stops[-1], _ROUND_STOPS, run.overall.threshold or 0])
+    edges = np.linspace(*span, _BINS + 1)[1:-1]  # a bin includes its upper edge, as "safe" includes the threshold
+    below = [np.searchsorted(ordered, stops, side="right") for ordered in (unsafe, safe)]
+    bins = [
+        np.diff(np.r_[0, np.searchsorted(ordered, edges, side="right"), len(ordered)]) for ordered in (unsafe, safe)
     ]
-    return OtherDetails(run.label, graders, allowance.take(failures), total)
+    return Stops(stops, below[0], below[1], len(unsafe), len(safe), exact, span, bins[0], bins[1])
 
 
-def _rate_by_case(passes: dict[str, list[bool]]) -> Estimate:
-    means = np.array([sum(attempts) / len(attempts) for attempts in passes.values()])
-    return clustered_rate(means, sum(map(len, passes.values()))).estimate() if passes else Estimate()
+class Shape(NamedTuple):
+    """A guardrail's curves, and for probabilities each bin's mean score with its share of unsafe samples."""
+
+    curves: Curves | None
+    calibration: list[tuple[float, Interval]]
 
 
-def _failure(result: Result, outcome: Outcome, allowance: Allowance) -> Failure:
-    reasons = [(one.grader_id, allowance.clip(one.reason or None)) for one in result.grader_results if not one.passed]
-    if result.error:
-        reasons.append((result.error.type or "error", allowance.clip(result.error.message or None)))
-    return Failure(
-        result.test_case_id, result.attempt or None, outcome, reasons, allowance.clip(result.actual_output or None)
-    )
+def shape_of(run: Run, most_points: int) -> Shape:
+    if not (run.is_classifier and run.overall.meaning == "positive score" and run.overall.scored.any()):
+        return Shape(None, [])
+    tally = Trials.of(run).tally()
+    bins = zip(*calibration_bins(tally), strict=True) if tally.scores[-1] >= 0 and tally.scores[0] <= 1 else ()
+    calibration = [(float(said), Rate(min(float(seen), 1), float(size)).estimate()) for size, said, seen in bins]
+    return Shape(Curves.of(tally, most_points) if tally.unsafe.any() and tally.safe.any() else None, calibration)

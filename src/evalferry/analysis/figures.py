@@ -4,17 +4,22 @@ from typing import Literal
 
 from msgspec import Struct
 
-ALPHA = 0.05
 Kind = Literal["guardrail", "rubric", "other", "together"]
-Finding = Literal["better", "worse", "no detectable difference", "too few to tell", "untestable"]
+Finding = Literal[
+    "better", "worse", "no detectable difference", "too few to tell", "too many unscored to tell", "untestable"
+]
 
 
-class Estimate(Struct):
-    """A value with its 95% interval. All are None where the metric is undefined."""
+class Estimate(Struct, gc=False):
+    """A value with its 95% interval, all None where the metric is undefined.
+
+    `bounds` are the values that a rate would have if all its unscored items went one way, or the other.
+    """
 
     value: float | None = None
     low: float | None = None
     high: float | None = None
+    bounds: list[float] | None = None
 
 
 class OperatingPoint(Struct):
@@ -33,8 +38,19 @@ class AtFpr(Struct):
     beyond: OperatingPoint | None
 
 
+class GraderCounts(Struct):
+    """Of trials."""
+
+    scored: int
+    unscored: int
+    skipped: int
+
+
 class RunFigures(Struct):
-    """`incomplete` marks a partial run of a suite of unknown size: more are unscored than can be counted."""
+    """`incomplete` marks a partial run of which more may be missing than can be counted.
+
+    `at_fpr` is the first of `at_fprs`. `rough` names the metrics whose interval may be too narrow.
+    """
 
     label: str
     unit: str
@@ -45,12 +61,25 @@ class RunFigures(Struct):
     threshold: float | None = None
     at_fpr: AtFpr | None = None
     incomplete: bool = False
+    at_fprs: list[AtFpr] = []
+    hard_labels: bool = False
+    graders: dict[str, GraderCounts] = {}
+    rough: list[str] = []
+
+    def estimate(self, metric: str) -> Estimate:
+        return self.metrics.get(metric) or Estimate()
+
+    @property
+    def unscored_trials(self) -> int:
+        return self.counts.get("unscored_attempts", self.unscored)
 
 
-class Pair(Struct):
+class Pair(Struct, gc=False):
     """`difference` is b minus a on the `shared` items, and `finding` is said of b.
 
     A pair is untestable if the items are so few that not even the most lopsided outcome would be significant.
+    `bounds` are the differences that the unscored items leave possible. Where the items are too few, about `needed`
+    of them in each run (or clusters of them) would show a difference of `needed_for`.
     """
 
     a: str
@@ -64,6 +93,9 @@ class Pair(Struct):
     shared: int
     p_adjusted: float | None = None
     finding: Finding = "untestable"
+    bounds: list[float] | None = None
+    needed: int | None = None
+    needed_for: float | None = None
 
 
 class Slice(Struct):
@@ -72,10 +104,16 @@ class Slice(Struct):
     runs: list[RunFigures]
     pairs: list[Pair]
     description: str | None = None
+    headline: str = ""
+    defined: list[str] = []
 
 
 class Comparison(Struct):
-    """Runs that can be set side by side. `defined` names the metrics that the data can have at all."""
+    """Runs that can be set side by side.
+
+    `defined` names those of the usual and the requested metrics that the data can have at all. `tested` are the
+    ones that every pair is tested and gated on, whatever is shown.
+    """
 
     name: str
     kind: Kind
@@ -90,22 +128,48 @@ class Comparison(Struct):
     unsafe: int | None = None
     baseline: str | None = None
     slices: list[Slice] = []
+    tested: list[str] = []
+    cluster: str | None = None
+    clusters: int | None = None
+
+    @property
+    def foremost(self) -> str:
+        """The headline, unless the columns that were chosen leave it out."""
+        shown = [name for name in self.columns if name in self.defined]
+        return self.headline if self.headline in shown or not shown else shown[0]
 
     def ranked(self, runs: list[RunFigures], metric: str | None = None) -> list[RunFigures]:
-        """Best first, by the headline unless told otherwise; runs without the metric come last."""
-        name = metric or self.headline
-        sign = 1 if name in self.lower_is_better else -1
+        """Best first, by the `foremost` metric unless told otherwise. A run gets no credit for what is unscored."""
+        name = metric or self.foremost
+        lower = name in self.lower_is_better
 
-        def rank(run: RunFigures) -> tuple[bool, float]:
-            value = run.metrics.get(name, Estimate()).value
-            return value is None, sign * (value or 0)
+        def rank(run: RunFigures) -> tuple[bool, float, float]:
+            found, sign = run.estimate(name), 1 if lower else -1
+            assured = found.bounds[lower] if found.bounds else found.value
+            return found.value is None, sign * (assured or 0), sign * (found.value or 0)
 
         return sorted(runs, key=rank)
 
 
 class GateCheck(Struct):
+    """`caveat` marks a pass that says little."""
+
     gate: str
     status: Literal["passed", "failed", "skipped"]
     reason: str
     comparison: str | None = None
     run: str | None = None
+    slice: str | None = None
+    caveat: bool = False
+
+
+class Standing(Struct):
+    """A model's mean over the datasets, and the ranks that the data leave open to it."""
+
+    label: str
+    mean: float
+    low: float | None
+    high: float | None
+    rank_low: int
+    rank_high: int
+    wins: int

@@ -1,34 +1,45 @@
 """What a pair's numbers support, once the many tests of a comparison have been allowed for."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
-from evalferry.analysis.figures import ALPHA, Estimate, Pair
-from evalferry.analysis.significance import holm
-
-FEWEST_PAIRED = 6  # five items that all go one way give p = 0.0625
-_WIDE = 0.3  # an interval this wide leaves room for differences that anyone would care about
+from evalferry.analysis.figures import Pair
+from evalferry.stats.intervals import ALPHA
+from evalferry.stats.significance import holm
 
 
-def new_pair(
-    labels: tuple[str, str], metric: str, change: Estimate, p: float | None, method: str, shared: int, testable: bool
-) -> Pair:
-    pair = Pair(*labels, metric, change.value, change.low, change.high, p, method, shared)
-    pair.finding = "too few to tell" if testable and p is not None else "untestable"
-    return pair
-
-
-def conclude(pairs: Iterable[Pair], lower_is_better: list[str]) -> None:
-    """Adjust the p-values of each metric as one family, and fill in the findings."""
-    families: dict[str, list[Pair]] = {}
+def conclude(pairs: Iterable[Pair], lower_is_better: Collection[str], of_graders: Collection[str] = ()) -> None:
+    """Adjust the p-values, and fill in the findings. Each metric is one family, and all those `of_graders` one."""
+    families: dict[str | None, list[Pair]] = {}
     for pair in pairs:
         if pair.p is not None:
-            families.setdefault(pair.metric, []).append(pair)
-    for metric, family in families.items():
+            families.setdefault(None if pair.metric in of_graders else pair.metric, []).append(pair)
+    for family in families.values():
         for pair, adjusted in zip(family, holm([pair.p or 0.0 for pair in family]), strict=True):
             pair.p_adjusted = adjusted
-            if pair.finding == "untestable":
-                continue
-            if adjusted < ALPHA and pair.difference:
-                pair.finding = "better" if (pair.difference < 0) == (metric in lower_is_better) else "worse"
-            elif (pair.high or 0) - (pair.low or 0) <= _WIDE:
-                pair.finding = "no detectable difference"
+            if is_significant(pair):
+                pair.needed = None
+                if _could_reverse(pair):
+                    pair.finding = "too many unscored to tell"
+                else:
+                    pair.finding = "worse" if is_loss(pair, lower_is_better) else "better"
+            if pair.needed is None:
+                pair.needed_for = None
+
+
+def is_significant(pair: Pair) -> bool:
+    return (
+        pair.finding != "untestable"
+        and pair.p_adjusted is not None
+        and pair.p_adjusted < ALPHA
+        and bool(pair.difference)
+    )
+
+
+def is_loss(pair: Pair, lower_is_better: Collection[str]) -> bool:
+    return ((pair.difference or 0) > 0) == (pair.metric in lower_is_better)
+
+
+def _could_reverse(pair: Pair) -> bool:
+    if pair.bounds is None or pair.bounds[0] == pair.bounds[1]:
+        return False
+    return pair.bounds[0] <= 1e-12 if (pair.difference or 0) > 0 else pair.bounds[1] >= -1e-12

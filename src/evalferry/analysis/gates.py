@@ -1,114 +1,221 @@
 """Gates for CI. None passes for lack of data."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
 
-from evalferry.analysis.figures import Comparison, Estimate, GateCheck, Pair, RunFigures
+from evalferry.analysis.figures import Comparison, GateCheck, Pair, RunFigures
+from evalferry.analysis.findings import is_loss, is_significant
 from evalferry.analysis.request import UNSCORED, Request
-from evalferry.diagnostics import plural
-from evalferry.metricnames import TITLES
+from evalferry.analysis.tables import Table
+from evalferry.diagnostics import plural, show
+from evalferry.model.metrics import metric_named, title_of
 
 _REGRESSION = "--fail-on-regression"
+_ROUNDING = 1e-12  # what adding up fractions may cost a value that meets its bound exactly
 
 
-def check_gates(comparisons: list[Comparison], request: Request, inputs_failed: bool) -> list[GateCheck]:
-    checks: list[GateCheck] = []
+@dataclass
+class _Part:
+    """A whole comparison or one of its slices, as one gate sees it."""
+
+    gate: str
+    comparison: Comparison
+    runs: list[RunFigures]
+    pairs: list[Pair]
+    defined: list[str]
+    slice: str | None = None
+
+    def check(
+        self, status: Literal["passed", "failed", "skipped"], reason: str, run: str | None = None, caveat: bool = False
+    ) -> GateCheck:
+        return GateCheck(self.gate, status, reason, self.comparison.name, run, self.slice, caveat)
+
+    def skip(self, reason: str) -> Iterator[GateCheck]:
+        """A slice of one class is no news."""
+        if self.slice is None:
+            yield self.check("skipped", reason)
+
+    def candidates(self) -> dict[str, list[Pair]]:
+        found: dict[str, list[Pair]] = {run.label: [] for run in self.runs if run.label != self.comparison.baseline}
+        for pair in self.pairs:
+            found[pair.b].append(pair)
+        return found if self.comparison.baseline else {}
+
+
+def absences(tables: Sequence[Table]) -> list[tuple[str, str, str]]:
+    """Each table, who lacks it, and a rival that has it. Rivals are those that share some table."""
+    present = {table: dict.fromkeys(run.rival or run.label for run in table.runs) for table in tables}
+    rivals: dict[str, set[str]] = {}
+    for members in present.values():
+        for member in members:
+            rivals.setdefault(member, set()).update(members)
+    return [
+        (table.name, who, rival)
+        for table, members in present.items()
+        if not (table.runs[0].group and table.runs[0].group.optional)
+        for who, theirs in rivals.items()
+        if who not in members and (rival := next((member for member in members if member in theirs), None))
+    ]
+
+
+def check_gates(
+    comparisons: list[Comparison],
+    request: Request,
+    lacking: Sequence[tuple[str, str, str]] = (),
+    gaps: Sequence[str] = (),
+) -> list[GateCheck]:
+    """`lacking` are the `absences`, and `gaps` say what is wrong with the inputs."""
+    gates: dict[str, Callable[[_Part], Iterator[GateCheck]]] = {}
     for side, bounds in (("min", request.min), ("max", request.max)):
         for metric, bound in bounds.items():
             if metric != UNSCORED:
-                gate = f"--{side} {metric}={bound:g}"
-                checks += _with_some_data(gate, list(_bound(comparisons, gate, metric, bound, side == "min")))
+                gates[f"--{side} {metric}={bound:g}"] = partial(
+                    _bound, metric=metric, bound=bound, is_min=side == "min"
+                )
+    for metric, loss in request.tolerance.items():
+        gates[f"--tolerance {metric}={loss:g}"] = partial(_tolerance, metric=metric, allowed=loss)
     if request.fail_on_regression:
-        checks += _with_some_data(_REGRESSION, list(_regressions(comparisons, request.baseline or "")))
-    if checks or UNSCORED in request.max:
-        allowed = request.max.get(UNSCORED, 0)
-        checks += [_unscored(comparison, run, allowed) for comparison in comparisons for run in comparison.runs]
-        if inputs_failed:
-            checks.append(GateCheck("inputs", "failed", "some inputs could not be read, so they were not checked"))
-    return checks
+        gates[_REGRESSION] = partial(_regressions, request=request)
+
+    checks: list[GateCheck] = []
+    for gate, check in gates.items():
+        found = [one for comparison in comparisons for part in _parts(gate, comparison, request) for one in check(part)]
+        if all(one.status == "skipped" for one in found):
+            found.append(GateCheck(gate, "failed", "nothing is left to check"))
+        checks += found
+    if not request.gated:
+        return checks
+    allowance = f"--max {UNSCORED}={request.max.get(UNSCORED, 0):.0f}"
+    for table, who, rival in lacking:
+        reason = f"it has no results here, unlike {rival}; --dataset picks the datasets to check"
+        checks.append(GateCheck(next(iter(gates), allowance), "failed", reason, table, who))
+    checks += [_unscored(allowance, comparison, run, request) for comparison in comparisons for run in comparison.runs]
+    return checks + [GateCheck("inputs", "failed", gap) for gap in gaps]
 
 
-def _with_some_data(gate: str, checks: list[GateCheck]) -> list[GateCheck]:
-    if all(check.status == "skipped" for check in checks):
-        checks.append(GateCheck(gate, "failed", "nothing is left to check"))
-    return checks
+def _parts(gate: str, comparison: Comparison, request: Request) -> Iterator[_Part]:
+    yield _Part(gate, comparison, comparison.runs, comparison.pairs, comparison.defined)
+    for part in comparison.slices if request.gate_slices else ():
+        yield _Part(gate, comparison, part.runs, part.pairs, part.defined, f"{part.key}={part.value}")
 
 
-def _bound(comparisons: list[Comparison], gate: str, metric: str, bound: float, is_min: bool) -> Iterator[GateCheck]:
-    title = TITLES[metric]
-    for comparison in comparisons:
-        if metric not in comparison.defined:
-            yield GateCheck(gate, "skipped", f"{title} is undefined here", comparison.name)
+def _bound(part: _Part, metric: str, bound: float, is_min: bool) -> Iterator[GateCheck]:
+    title = title_of(metric)
+    if metric not in part.defined:
+        yield from part.skip(f"{title} is undefined here")
+        return
+    for run in part.runs:
+        value = run.estimate(metric).value
+        if value is None:
+            yield part.check("failed", f"its results give no {title}", run.label)
             continue
-        for run in comparison.runs:
-            value = run.metrics.get(metric, Estimate()).value
-            if value is None:
-                yield GateCheck(gate, "failed", f"its results give no {title}", comparison.name, run.label)
-                continue
-            holds = value >= bound if is_min else value <= bound
-            shown = f"{value:.4f}" if round(value, 4) != round(bound, 4) else repr(value)
-            yield GateCheck(gate, "passed" if holds else "failed", f"{title} is {shown}", comparison.name, run.label)
-        if comparison.kind == "guardrail":
-            for label in _absent(comparison, comparisons):
-                yield GateCheck(gate, "skipped", "it has no results here", comparison.name, label)
+        holds = math.isclose(value, bound, rel_tol=_ROUNDING) or (value > bound) == is_min
+        shown = f"{value:.4f}" if holds or round(value, 4) != round(bound, 4) else repr(value)
+        yield part.check("passed" if holds else "failed", f"{title} is {shown}", run.label)
 
 
-def _absent(comparison: Comparison, among: list[Comparison]) -> list[str]:
-    """The runs that other tables of the kind have, and this one lacks."""
-    labels = dict.fromkeys(run.label for other in among if other.kind == comparison.kind for run in other.runs)
-    present = {run.label for run in comparison.runs}
-    return [label for label in labels if label not in present]
-
-
-def _regressions(comparisons: list[Comparison], baseline: str) -> Iterator[GateCheck]:
-    with_baseline = [comparison for comparison in comparisons if comparison.baseline is not None]
-    for comparison in comparisons:
-        if comparison.baseline is None:
-            yield GateCheck(_REGRESSION, "skipped", f"{baseline} has no results here", comparison.name)
+def _tolerance(part: _Part, metric: str, allowed: float) -> Iterator[GateCheck]:
+    """Passes only if the difference's interval rules out a loss this large."""
+    title, comparison = title_of(metric), part.comparison
+    if metric not in part.defined:
+        yield from part.skip(f"{title} is undefined here")
+        return
+    if not part.candidates():
+        yield from part.skip("no run is paired with the baseline")
+    for label, pairs in part.candidates().items():
+        pair = next((pair for pair in pairs if pair.metric == metric), None)
+        items = "clusters" if comparison.cluster else f"{comparison.unit}s"
+        if pair is None or pair.low is None or pair.high is None or pair.finding == "untestable":
+            yield part.check("failed", f"too few {items} are shared with {comparison.baseline} to test {title}", label)
             continue
-        absent = _absent(comparison, with_baseline) if comparison.kind != "rubric" else []
-        for label in absent:
-            reason = f"it has no results here, unlike {baseline}; --dataset picks the datasets to check"
-            yield GateCheck(_REGRESSION, "failed", reason, comparison.name, label)
-        if not comparison.pairs and not absent:
-            yield GateCheck(_REGRESSION, "skipped", f"no run is paired with {baseline}", comparison.name)
-        for label in dict.fromkeys(pair.b for pair in comparison.pairs):
-            yield from _regression(comparison, label, [pair for pair in comparison.pairs if pair.b == label])
+        least, most = (pair.low, pair.high) if metric in comparison.lower_is_better else (-pair.high, -pair.low)
+        change = f"({pair.difference:+.3f}, {pair.low:+.3f} to {pair.high:+.3f})"
+        if most < allowed:
+            yield part.check("passed", f"a loss of {allowed:g} in {title} is ruled out {change}", label)
+        elif least > allowed:
+            reason = f"shown to be worse than {comparison.baseline} in {title} by more than {allowed:g} {change}"
+            yield part.check("failed", reason, label)
+        else:
+            yield part.check("failed", f"too few {items} to rule out a loss of {allowed:g} in {title} {change}", label)
 
 
-def _regression(comparison: Comparison, label: str, pairs: list[Pair]) -> Iterator[GateCheck]:
-    baseline = comparison.baseline
+def _essence(name: str) -> object:
+    """Alike for metrics that are one test under two names, as recall and FNR are."""
+    metric = metric_named(name)
+    if metric is None or metric.method != "share":
+        return name
+    return metric.among if metric.among is not None else (metric.counted, metric.grader)
+
+
+def _regressions(part: _Part, request: Request) -> Iterator[GateCheck]:
+    comparison, replaced = part.comparison, set(map(_essence, request.tolerance))
+    if not part.candidates():
+        has_baseline = comparison.baseline is not None
+        yield from part.skip(
+            f"no run is paired with {request.baseline}" if has_baseline else f"{request.baseline} has no results here"
+        )
+    by_label = {run.label: run for run in part.runs}
+    for label, all_pairs in part.candidates().items():
+        tested = [pair for pair in all_pairs if pair.metric in comparison.tested]
+        pairs = [pair for pair in tested if _essence(pair.metric) not in replaced]
+        if tested and not pairs:
+            yield part.check("passed", "its tolerances take the place of this test", label)
+            continue
+        known = [
+            name for name in comparison.tested if by_label[comparison.baseline or ""].estimate(name).value is not None
+        ]
+        lacking = [
+            name for name in known if name in by_label[label].metrics and by_label[label].metrics[name].value is None
+        ]
+        if lacking and part.slice is None and by_label[label].scored:
+            reason = f"its results give no {title_of(lacking[0])}, unlike those of {comparison.baseline}"
+            yield part.check("failed", reason, label)
+        yield from _regression(part, label, pairs)
+
+
+def _regression(part: _Part, label: str, pairs: list[Pair]) -> Iterator[GateCheck]:
+    """A loss on what was scored counts even where the unscored could reverse it: they never open a gate."""
+    comparison, baseline = part.comparison, part.comparison.baseline
     losses = [
-        f"{TITLES[pair.metric]} ({pair.difference:+.3f}, adjusted p = {pair.p_adjusted:.2g})"
+        f"{title_of(pair.metric)} ({pair.difference:+.3f}, adjusted p = {pair.p_adjusted:.2g})"
         for pair in pairs
-        if pair.finding == "worse"
+        if is_significant(pair) and is_loss(pair, comparison.lower_is_better)
     ]
-    untested = [TITLES[pair.metric] for pair in pairs if pair.finding == "untestable"]
+    untested = [title_of(pair.metric) for pair in pairs if pair.finding == "untestable"]
+    items = "clusters" if comparison.cluster else f"{comparison.unit}s"
     if len(untested) == len(pairs):
-        reason = f"too few {comparison.unit}s are shared with {baseline} for any test to show a regression"
-        yield GateCheck(_REGRESSION, "failed", reason, comparison.name, label)
+        yield part.check(
+            "failed", f"too few {items} are shared with {baseline} for any test to show a regression", label
+        )
         return
     if untested:
-        yield GateCheck(
-            _REGRESSION, "skipped", f"too few samples to test {', '.join(untested)}", comparison.name, label
-        )
+        yield part.check("skipped", f"too few {items} to test {', '.join(untested)}", label)
     if losses:
-        yield GateCheck(
-            _REGRESSION, "failed", f"worse than {baseline} in {' and '.join(losses)}", comparison.name, label
-        )
+        yield part.check("failed", f"worse than {baseline} in {' and '.join(losses)}", label)
+    elif any(pair.finding == "too few to tell" for pair in pairs):
+        reason = f"not significantly worse than {baseline}; the data are too few to rule it out"
+        yield part.check("passed", reason, label, caveat=True)
     else:
-        wide = "; the data are too few to rule it out" * any(pair.finding == "too few to tell" for pair in pairs)
-        yield GateCheck(_REGRESSION, "passed", f"not significantly worse than {baseline}{wide}", comparison.name, label)
+        yield part.check("passed", f"not significantly worse than {baseline}", label)
 
 
-def _unscored(comparison: Comparison, run: RunFigures, allowed: float) -> GateCheck:
-    count = run.counts.get("unscored_attempts", run.unscored)
-    found = f"{plural(count, 'attempt' if 'unscored_attempts' in run.counts else run.unit)} unscored"
+def _unscored(gate: str, comparison: Comparison, run: RunFigures, request: Request) -> GateCheck:
+    """A grader that a gate looks at must be whole too, even where the overall outcome does not depend on it."""
+    count, unit = run.unscored_trials, "attempt" if "unscored_attempts" in run.counts else run.unit
+    found = f"{plural(count, unit)} unscored"
+    gated = [*request.min, *request.max, *request.tolerance, *(comparison.tested if request.fail_on_regression else ())]
+    watched = {metric.grader for name in gated if (metric := metric_named(name))}
+    for name, counts in run.graders.items():
+        if counts.unscored > count and name in watched:
+            count, found = counts.unscored, f"{plural(counts.unscored, unit)} unscored by the grader {show(name)}"
     fault = None
     if run.incomplete:
-        fault = "the run is partial, and without its suite nobody can count what it lacks"
+        fault = "the run is partial, so it is incomplete, and nothing at hand tells how much it lacks"
     elif not run.scored:
-        fault = "nothing was scored"
-    elif count > allowed:
+        fault = f"nothing was scored: {found}"
+    elif count > request.max.get(UNSCORED, 0):
         fault = f"{found}; --max unscored={count} would allow that"
-    gate = f"--max {UNSCORED}={allowed:.0f}"
     return GateCheck(gate, "failed" if fault else "passed", fault or found, comparison.name, run.label)

@@ -1,120 +1,173 @@
 """`evalferry.compare`: rates, intervals, paired tests and gates."""
 
-import json
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import wraps
+from typing import Any, NamedTuple, ParamSpec
 
-import msgspec
+from evalferry import progress
+from evalferry.analysis.comparing import comparisons_of
+from evalferry.analysis.figures import Comparison, GateCheck, Standing
+from evalferry.analysis.gates import absences, check_gates
+from evalferry.analysis.leaderboard import Leaderboard, leaderboard_of
+from evalferry.analysis.request import EVERY_MODEL, Request, by_model
+from evalferry.analysis.tables import Table, tables_of
+from evalferry.api.answers import Answer, Detail
+from evalferry.diagnostics import Diagnostic, EvalferryError, current_log, error, plural, public, show
+from evalferry.options import FlagMeans, PathLike, as_list
+from evalferry.render.blocks import Block
+from evalferry.render.comparisons import layout, tidy_rows
+from evalferry.sources.loading import Loader
+from evalferry.sources.registry import Reading
+from evalferry.sources.search import Inputs
 
-from evalferry.analysis.comparing import Table, comparisons_of, tables_of
-from evalferry.analysis.figures import Comparison, GateCheck
-from evalferry.analysis.gates import check_gates
-from evalferry.analysis.request import By, Request
-from evalferry.analysis.runs import reduce_run
-from evalferry.api.loading import Loader
-from evalferry.diagnostics import carrying_on, current_log, public
-from evalferry.options import (
-    DEFAULT_THRESHOLD,
-    ExportOptions,
-    FlagMeans,
-    PathLike,
-    Paths,
-    as_list,
-    as_paths,
-    check_choice,
-)
-from evalferry.render import documents, terminal
-from evalferry.render.phrases import gate_lines
-from evalferry.render.text import wrapped
-
-Format = Literal["table", "json", "markdown", "latex", "csv"]
+Arguments = ParamSpec("Arguments")
 
 
 @dataclass(frozen=True, repr=False)
-class Comparisons:
-    """What `compare` found. `comparisons` and `gates` have the fields of the JSON output as attributes."""
+class Comparisons(Answer):
+    """What `compare` found. `comparisons`, `gates` and `leaderboard` have the JSON output's fields as attributes."""
 
     comparisons: list[Comparison]
     gates: list[GateCheck]
+    warnings: list[Diagnostic] = field(default_factory=list, compare=False)
+    _board: Leaderboard = field(default_factory=Leaderboard)
+    _asked: Sequence[str] = ()
 
     @property
-    def passed(self) -> bool:
-        """False if any gate failed."""
-        return all(check.status != "failed" for check in self.gates)
+    def leaderboard(self) -> list[Standing]:
+        return self._board.standings
 
-    def to_dict(self) -> dict[str, Any]:
-        """What `compare --format json` prints."""
-        listed = {"comparisons": self.comparisons, "gates": self.gates, "passed": self.passed}
-        return dict(msgspec.to_builtins(listed))
+    def rows(self) -> list[dict[str, Any]]:
+        return list(tidy_rows(self.comparisons, self._board))
 
-    def render(self, format: Format = "table", *, all_pairs: bool = False) -> str:
-        """The text that the command prints. The terminal view details only the best runs' pairs, unless `all_pairs`."""
-        check_choice("format", format, Format)
-        if format == "json":
-            return json.dumps(self.to_dict(), indent=2, allow_nan=False)
-        if format == "table":
-            return terminal.view(self.comparisons, all_pairs)
-        return documents.FORMATS[format](self.comparisons)
+    def _gates(self) -> Sequence[GateCheck]:
+        return self.gates
 
-    def __repr__(self) -> str:
-        return "\n".join([self.render(), *map(wrapped, gate_lines(self.gates))])
+    def _fields(self) -> dict[str, Any]:
+        board = {"leaderboard": self.leaderboard, "leaderboard_datasets": self._board.averaged}
+        return {"comparisons": self.comparisons, "gates": self.gates, "passed": self.passed, **board}
 
-    def _repr_html_(self) -> str:
-        from evalferry.render.page import notebook_view
-
-        return notebook_view(self.comparisons, self.gates)
+    def _blocks(self, detail: Detail) -> Iterable[Block]:
+        return layout(self.comparisons, self._board, self._asked, detail == "brief", detail == "full")
 
 
-def analyse(loader: Loader, request: Request) -> tuple[list[Table], Comparisons]:
-    runs = []
-    for loaded in loader.result_sets():
-        with carrying_on(loaded.stream.origin):
-            runs.append(reduce_run(loaded, request.slice))
-    tables = tables_of(runs, request)
-    if not tables:
-        raise loader.nothing_found()
-    comparisons = comparisons_of(tables, request)
-    return tables, Comparisons(comparisons, check_gates(comparisons, request, bool(current_log().errors)))
+class Loaded(NamedTuple):
+    request: Request
+    loader: Loader
+    tables: list[Table]
 
 
-def loader_for(
-    paths: Paths,
-    request: Request,
-    dataset: str | Iterable[str],
-    datasets: PathLike | None,
-    flag_means: FlagMeans,
-    rubric_id: str | None,
-) -> Loader:
-    threshold = DEFAULT_THRESHOLD if request.threshold is None else request.threshold
-    options = ExportOptions(threshold, datasets, flag_means=flag_means, rubric_id=rubric_id, raw=False)
-    return Loader(as_paths(paths), options, as_list(dataset), rescored=request.threshold is not None)
-
-
-@public
-def compare(
-    paths: Paths,
+def load(
+    paths: Inputs,
     *,
     baseline: str | None = None,
-    by: By | None = None,
+    by: str | None = None,
     slice: str | None = None,
-    threshold: float | None = None,
-    at_fpr: float | None = None,
+    cluster: str | None = None,
+    threshold: float | Mapping[str, float] | None = None,
+    at_fpr: float | Iterable[float] | None = None,
     metric: str | Iterable[str] = (),
+    lower_is_better: str | Iterable[str] = (),
     dataset: str | Iterable[str] = (),
     together: bool = False,
     min: Mapping[str, float] | None = None,
     max: Mapping[str, float] | None = None,
+    tolerance: Mapping[str, float] | None = None,
     fail_on_regression: bool = False,
+    gate_slices: bool = False,
+    from_: str | None = None,
     datasets: PathLike | None = None,
-    flag_means: FlagMeans = "bad",
+    flag_means: FlagMeans | None = None,
     rubric_id: str | None = None,
-) -> Comparisons:
-    """Compare the runs in result sets of any tool, and in raw GuardBench and AgentLens folders.
+    **options: Any,
+) -> Loaded:
+    """Compare the runs in files, folders, EvalPort documents and data frames.
 
     The options are the command's: `min={"f1": 0.85}` is `--min f1=0.85`. A failed gate raises nothing: see `passed`.
     """
     request = Request(
-        baseline, by, slice, threshold, at_fpr, as_list(metric), together, min or {}, max or {}, fail_on_regression
+        baseline=baseline,
+        by=by,
+        slice=slice,
+        cluster=cluster,
+        thresholds=by_model(threshold),
+        at_fpr=as_list(at_fpr),
+        metrics=as_list(metric),
+        lower_is_better=as_list(lower_is_better),
+        together=together,
+        min=min or {},
+        max=max or {},
+        tolerance=tolerance or {},
+        fail_on_regression=fail_on_regression,
+        gate_slices=gate_slices,
     )
-    return analyse(loader_for(paths, request, dataset, datasets, flag_means, rubric_id), request)[1]
+    given: dict[str, Any] = options | {"datasets": datasets, "flag_means": flag_means, "rubric_id": rubric_id}
+    return load_tables(paths, request, dataset=dataset, from_=from_, **given)
+
+
+def load_tables(
+    paths: Inputs,
+    request: Request,
+    *,
+    dataset: str | Iterable[str] = (),
+    from_: str | None = None,
+    one_truth: bool = True,
+    **options: Any,
+) -> Loaded:
+    """The way from inputs to tables, for every question."""
+    ambient = {
+        "raw": False,
+        "threshold": request.thresholds.get(EVERY_MODEL),
+        "lower_is_better": request.lower_is_better,
+    }
+    loader = Loader(
+        paths, Reading(options, "runs", from_, ambient), as_list(dataset), EVERY_MODEL in request.thresholds
+    )
+    labels = None if request.baseline is None or request.by or request.together else loader.labels()
+    if labels and not any(
+        request.baseline == label or str(request.baseline).startswith(f"{label} ") for label in labels
+    ):
+        known = ", ".join(map(show, labels[:30]))
+        raise error("NO_SUCH_RUN", f"--baseline: no run is called {show(request.baseline)}; there are {known}")
+    with progress.step("reading", 0, 2):
+        tables = tables_of(loader.runs(), request, one_truth)
+    if not tables:  # the errors so far say why
+        raise EvalferryError()
+    return Loaded(request, loader, tables)
+
+
+def answer(loaded: Loaded) -> Comparisons:
+    request, loader, tables = loaded
+    with progress.step("comparing", 1, 2):
+        comparisons = comparisons_of(tables, request)
+    board = leaderboard_of(comparisons, request.metrics)
+    gates = check_gates(comparisons, request, absences(tables), loader.gaps()) if request.gated else []
+    return Comparisons(comparisons, gates + strict_check(bool(gates)), current_log().so_far(), board, request.metrics)
+
+
+def strict_check(wanted: bool) -> list[GateCheck]:
+    """Under --strict, warnings fail the command, so nothing may say that its gates passed."""
+    log = current_log()
+    log.count_repeats()
+    if wanted and log.strict and log.warnings:
+        return [
+            GateCheck(
+                "--strict",
+                "failed",
+                f"there {'is' if len(log.warnings) == 1 else 'are'} {plural(len(log.warnings), 'warning')}",
+            )
+        ]
+    return []
+
+
+def _answering(load: Callable[Arguments, Loaded]) -> Callable[Arguments, Comparisons]:
+    @wraps(load, assigned=("__doc__",))
+    def compare(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Comparisons:
+        return answer(load(*args, **kwargs))
+
+    compare.__qualname__ = "compare"
+    return compare
+
+
+compare = public(_answering(load))

@@ -4,15 +4,15 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from evalferry.diagnostics import carrying_on, current_log, error, public
-from evalferry.evalport.reading import read_result_set, read_suite
 from evalferry.files.output import Destination, Output, Written
-from evalferry.options import ExportOptions, ImportOptions, PathLike, Paths, Roles, SystemTurns, as_paths
-from evalferry.sources import TOOLS, find
+from evalferry.options import ImportOptions, PathLike, Roles, SystemTurns
+from evalferry.sources.registry import SOURCES, Reading
+from evalferry.sources.search import Inputs, find
 
 
 @public
 def import_(
-    paths: Paths,
+    paths: Inputs,
     out: PathLike,
     *,
     label_from: str | None = None,
@@ -27,27 +27,39 @@ def import_(
     A file that is already there and differs is replaced only with `force`. A bad document does not stop the others:
     they are written, and then `EvalferryError` is raised.
     """
-    options = ImportOptions(label_from, unsafe_values, safe_values, roles, system_turns)
-    given = as_paths(paths)
-    documents = find(given, ExportOptions(), tools=False).documents
-    destination = Destination(Path(out), Output(documents, overwrite=force))
-    restorers = [tool.restorer(destination, options) for tool in TOOLS]
+    options = ImportOptions(
+        label_from=label_from,
+        unsafe_values=unsafe_values,
+        safe_values=safe_values,
+        roles=roles,
+        system_turns=system_turns,
+    )
+    found = find(paths, Reading({}, "runs"), tools=False)
+    destination = Destination(Path(out), Output(found.inputs(), overwrite=force))
+    restorers = [kind.restorer(destination, options) for kind in SOURCES if kind.restorer]
     written: list[Written] = []
-    for path in sorted(documents, key=lambda path: documents[path] != "suite"):
-        with carrying_on(path):
-            if documents[path] == "suite":
-                suite = read_suite(path)
+    for file in sorted(found.documents, key=lambda file: file.kind != "suite"):
+        with carrying_on(file.origin):
+            if file.kind == "suite":
+                suite = file.suite()
                 destination.output.protect(filter(None, [suite.cases_file]))
                 offers = (restorer.take_suite(suite) for restorer in restorers)
             else:
-                run = read_result_set(path)
+                run = file.result_set()
                 offers = (restorer.take_result_set(run) for restorer in restorers)
             taken = next((files for files in offers if files is not None), None)
             if taken is None:
                 raise error(
-                    "NO_WAY_BACK", "this result set holds neither guardrail scores nor AgentLens verdicts", path
+                    "NO_WAY_BACK",
+                    "this result set holds neither guardrail scores nor AgentLens verdicts; "
+                    "there is no way back to an Inspect log, or to another tool",
+                    file.origin,
                 )
             written += taken
     if not written and not current_log().errors:
-        raise error("NOTHING_FOUND", "an AgentLens suite holds no verdicts; give the run's result set", given[0])
+        raise error(
+            "NOTHING_FOUND",
+            "an AgentLens suite holds no verdicts; give the run's result set",
+            found.documents[0].origin,
+        )
     return written

@@ -2,49 +2,78 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
-from evalferry.analysis.rows import Row, rows_of
-from evalferry.api.loading import Loader
-from evalferry.diagnostics import carrying_on, public, usage_error
+from evalferry.diagnostics import EvalferryError, carrying_on, public, usage_error
 from evalferry.files.output import Output
-from evalferry.options import DEFAULT_THRESHOLD, ExportOptions, FlagMeans, PathLike, Paths, Per, as_list, as_paths
+from evalferry.options import FlagMeans, PathLike, Per, as_list
 from evalferry.render.tidy import WRITERS
+from evalferry.sources.loading import Loader
+from evalferry.sources.registry import Reading
+from evalferry.sources.rows import Row, rows_of
+from evalferry.sources.search import Inputs
 
 
 @public
 def table(
-    paths: Paths,
+    paths: Inputs,
     out: PathLike,
     *,
-    threshold: float = DEFAULT_THRESHOLD,
-    per: Per = "turn",
+    threshold: float | None = None,
+    per: Per | None = None,
     dataset: str | Iterable[str] = (),
     datasets: PathLike | None = None,
-    flag_means: FlagMeans = "bad",
+    flag_means: FlagMeans | None = None,
     rubric_id: str | None = None,
+    from_: str | None = None,
+    **options: Any,
 ) -> int:
     """Write a .csv, .jsonl or .parquet file, and return the number of rows.
 
-    `threshold`, `per`, `flag_means` and `rubric_id` apply to the tools' raw files, as in `export`.
+    The sources' options apply to their own files, as in `export`.
     """
     write = WRITERS.get(Path(out).suffix.lower())
     if write is None:
         raise usage_error(f"{out}: the file's name must end in {', '.join(WRITERS)}")
-    options = ExportOptions(threshold, datasets, per=per, flag_means=flag_means, rubric_id=rubric_id, raw=False)
-    loader, count = Loader(as_paths(paths), options, as_list(dataset)), 0
+    options |= {
+        "threshold": threshold,
+        "per": per,
+        "datasets": datasets,
+        "flag_means": flag_means,
+        "rubric_id": rubric_id,
+    }
+    loader, count = _loader(paths, dataset, from_, options), 0
 
-    def batches() -> Iterator[list[Row]]:
+    def counted() -> Iterator[list[Row]]:
         nonlocal count
-        for loaded in loader.result_sets():
-            sound = loaded.raw
-            with carrying_on(loaded.stream.origin):  # a file that breaks halfway must not leave half of its rows
-                sound = sound or sum(map(len, loaded.stream.batches())) > 0
-            for rows in rows_of(loaded.stream) if sound else ():
-                count += len(rows)
-                yield rows
-        if not count:
-            raise loader.nothing_found()
+        for batch in _batches(loader):
+            count += len(batch)
+            yield batch
 
     with Output(loader.inputs()).open(Path(out)) as file:
-        write(batches(), file)
+        write(Row, counted(), file)
     return count
+
+
+@public
+def rows(
+    paths: Inputs, *, dataset: str | Iterable[str] = (), from_: str | None = None, **options: Any
+) -> list[dict[str, Any]]:
+    """The rows that `table` would write, as dicts that a data frame can be made from."""
+    return [row._asdict() for batch in _batches(_loader(paths, dataset, from_, options)) for row in batch]
+
+
+def _loader(paths: Inputs, dataset: str | Iterable[str], from_: str | None, options: dict[str, Any]) -> Loader:
+    return Loader(paths, Reading(options, "rows", from_, {"raw": False}), as_list(dataset))
+
+
+def _batches(loader: Loader) -> Iterator[list[Row]]:
+    any_found = False
+    for kind, document in loader.result_sets():
+        sound = document.is_made
+        with carrying_on(document.stream.origin):  # a file that breaks halfway must not leave half of its rows
+            sound = sound or sum(map(len, document.stream.batches())) > 0
+        any_found |= sound
+        yield from rows_of(kind, document) if sound else ()
+    if not any_found:  # the errors so far say why
+        raise EvalferryError()

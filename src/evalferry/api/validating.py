@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalferry.diagnostics import Diagnostic, Severity, public
-from evalferry.evalport.batch import Batch
-from evalferry.evalport.findings import Findings
+from evalferry.evalport.checks.batch import Batch
+from evalferry.evalport.checks.findings import Findings
+from evalferry.evalport.checks.validation import Checkup
 from evalferry.evalport.model import DocumentType
-from evalferry.evalport.validation import Checkup
 from evalferry.options import PathLike, Paths, as_paths, check_choice
 
 

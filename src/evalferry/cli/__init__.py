@@ -1,7 +1,8 @@
-"""The command line: one module for each command, which parses, calls and prints. Heavy imports wait until then."""
+"""The command line. Each command parses, calls the library and prints; heavy imports wait until then."""
 
 import gc
 import io
+import os
 import signal
 import sys
 from typing import Annotated
@@ -9,37 +10,59 @@ from typing import Annotated
 import typer
 
 from evalferry._version import __version__
-from evalferry.cli import compare, export, import_, report, run, table, validate
-
-app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
-app.command("export")(export.command)
-app.command("import")(import_.command)
-app.command("validate")(validate.command)
-app.command("run")(run.command)
-app.command("compare")(compare.command)
-app.command("table")(table.command)
-app.command("report")(report.command)
+from evalferry.cli import carrying, deciding, showing
+from evalferry.cli.building import GroupedCommands
+from evalferry.cli.session import discard
 
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"evalferry {__version__}")
+        print(f"evalferry {__version__}", flush=True)
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
     ] = False,
 ) -> None:
-    """Carry LLM safety evaluations between GuardBench, AgentLens and EvalPort, and tell which run is better."""
+    """Tell which LLM safety run is really better, and carry results between tools through EvalPort."""
+
+
+def build_app() -> typer.Typer:
+    """With the options of the sources that are registered now."""
+    built = typer.Typer(
+        cls=GroupedCommands,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        no_args_is_help=True,
+    )
+    built.callback()(_root)
+    for commands in (deciding, showing, carrying):
+        commands.add_to(built)
+    return built
+
+
+app = build_app()
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed by the caller; no file may get its descriptor
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+        if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+    for name in ("SIGTERM", "SIGHUP"):  # clean up as for Ctrl-C, unless the caller ignores the signal, as nohup does
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+            signal.signal(getattr(signal, name), signal.default_int_handler)
     gc.set_threshold(100_000)  # millions of short-lived rows, and no cycles among them
-    app(prog_name="evalferry")
+    try:
+        app(prog_name="evalferry")
+    except OSError as cause:  # from printing the help, a usage error or the version
+        discard(sys.stdout)
+        try:
+            print(f"error: the output cannot be written: {cause.strerror} [FILE_ERROR]", file=sys.stderr, flush=True)
+        except OSError:
+            discard(sys.stderr)
+        sys.exit(1)

@@ -1,72 +1,98 @@
-"""The arguments and options that several commands share."""
+"""The arguments and flags that several commands share, and how their texts become the library's values."""
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from evalferry.diagnostics import show, usage_error
+from evalferry.cli.building import Flags
+from evalferry.diagnostics import warn
+from evalferry.options import Flag, Format, Scope, assignments
+from evalferry.sources.registry import EVALPORT, SOURCES, flags_of
 
 Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Files or folders.", show_default=False, readable=False)]
 OutFolder = Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder to write into.", show_default=False)]
-Strict = Annotated[bool, Option("--strict", help="Exit with 1 on any warning.")]
-Threshold = Annotated[float, Option(help="A guardrail flags a sample whose score is above this.")]
-Datasets = Annotated[Path | None, Option(metavar="DIR", help="Where to look first for the datasets of score files.")]
-Score = Annotated[
-    Literal["native", "outcome"],
-    Option(help="What 'score' holds: the tool's own number, or 1 and 0 for pass and fail."),
-]
-Per = Annotated[Literal["turn", "session"], Option(help="One AgentLens result for each verdict, or each session.")]
-FlagMeans = Annotated[
-    Literal["bad", "good"], Option(help="Whether the AgentLens rubric describes unwanted or wanted behaviour.")
-]
-RubricId = Annotated[str | None, Option(metavar="ID", help="The grader id for AgentLens verdicts.")]
-LabelFrom = Annotated[str | None, Option(metavar="KEY", help="Take each case's label from this metadata key.")]
-UnsafeValues = Annotated[
-    list[str] | None, Option("--unsafe-value", metavar="V", help="A value of that key that means unsafe. Repeatable.")
-]
-SafeValues = Annotated[
-    list[str] | None, Option("--safe-value", metavar="V", help="A value of that key that means safe. Repeatable.")
-]
-Roles = Annotated[
-    Literal["user", "alternate"] | None,
-    Option(help="Whose turns a list of plain strings holds: all the user's, or user and assistant in turn."),
-]
-SystemTurns = Annotated[
-    Literal["drop", "user"] | None,
-    Option(help="Drop turns whose role GuardBench refuses, such as system, or make them user turns."),
-]
 OutFile = Annotated[Path, Option("--out", "-o", metavar="FILE", help="The file to write.", show_default=False)]
-Dataset = Annotated[list[str] | None, Option(metavar="NAME", help="Only this dataset or suite. Repeatable.")]
-Baseline = Annotated[str | None, Option(metavar="LABEL", help="Test each run against this one, not all pairs.")]
-By = Annotated[Literal["engine", "model"] | None, Option(help="Pool the AgentLens runs that share this.")]
-Slice = Annotated[str | None, Option("--slice", metavar="KEY", help="Break down by a sample's key, a tag, or task.")]
-Rescore = Annotated[float | None, Option("--threshold", help="Rescore guardrails at this threshold.")]
-AtFpr = Annotated[float | None, Option(metavar="RATE", help="Recall and threshold at this false-positive rate.")]
-Metric = Annotated[list[str] | None, Option(metavar="NAME", help="The columns: f1, recall, auprc, ... Repeatable.")]
-Together = Annotated[bool, Option("--together", help="All runs in one table by pass rate, with no tests.")]
-Min = Annotated[list[str] | None, Option("--min", metavar="METRIC=X", help="Gate: fail below this. Repeatable.")]
-Max = Annotated[
-    list[str] | None, Option("--max", metavar="METRIC=X", help="Gate: fail above this; also unscored=N. Repeatable.")
-]
-FailOnRegression = Annotated[
-    bool, Option("--fail-on-regression", help="Gate: fail if a run is significantly worse than --baseline.")
-]
+Form = Annotated[Format, Option("--format", metavar="FORMAT", help="table, json, markdown, latex or csv.")]
+
+DATASET: Flags = {"dataset": Flag(list[str], "Only this dataset or suite. Repeatable.", "NAME")}
+PAIRS: Flags = {
+    "baseline": Flag(str, "Test each run against this one, not all pairs.", "LABEL"),
+    "by": Flag(str, "Pool the runs that share this, such as engine or model.", "KEY"),
+    "cluster": Flag(str, "Allow for cases that share this key's value, such as task.", "KEY"),
+    "threshold": Flag(list[str], "Rescore all guardrails, or one, at this threshold. Repeatable.", "[MODEL=]X"),
+}
+METRICS: Flags = {
+    "metric": Flag(list[str], "What to show: f1, recall, auroc, score:GRADER, ... Repeatable.", "NAME"),
+    "at_fpr": Flag(list[float], "Recall and threshold at this false-positive rate. Repeatable.", "RATE"),
+    "lower_is_better": Flag(list[str], "A grader whose numbers should be low. Repeatable.", "GRADER"),
+}
+VIEWS: Flags = {
+    "slice": Flag(str, "Break down by a column, a case's key, a tag, or task.", "KEY"),
+    "together": Flag(bool, "All runs in one table by pass rate, with no tests."),
+}
+BOUNDS: Flags = {
+    "min": Flag(list[str], "Fail below this. Repeatable.", "METRIC=X"),
+    "max": Flag(list[str], "Fail above this; also unscored=N. Repeatable.", "METRIC=X"),
+}
+GATES: Flags = {
+    **BOUNDS,
+    "fail_on_regression": Flag(bool, "Fail if a run is significantly worse than --baseline."),
+    "tolerance": Flag(list[str], "Fail unless a loss of X against --baseline is ruled out. Repeatable.", "METRIC=X"),
+    "gate_slices": Flag(bool, "The gates hold in every slice too."),
+}
 
 
-def names(given: list[str] | None) -> list[str]:
-    """A repeated option, each value of which may be a list with commas."""
-    return [name.strip().lower() for value in given or () for name in value.split(",")]
+def reading(scope: Scope = "runs") -> dict[str, Flags]:
+    """The sources' own options, under their names."""
+    names = ", ".join([*(kind.name for kind in SOURCES), EVALPORT])
+    groups: dict[str, Flags] = {"Reading": {"from_": Flag(str, f"Read files as: {names}.", "SOURCE", ("--from",))}}
+    for kind in SOURCES:
+        for name, flag in flags_of(kind.options, scope).items():
+            is_shared = sum(name in flags_of(other.options) for other in SOURCES) > 1
+            title = "Reading" if is_shared else f"Reading {kind.holds}"
+            groups[title] = {**groups.get(title, {}), name: flag}
+    return groups
 
 
-def bounds(given: list[str] | None, stricter: Callable[[float, float], float]) -> dict[str, float]:
+def comparing() -> dict[str, Flags]:
+    return {"What to compare": {**DATASET, **PAIRS, **METRICS, **VIEWS}, "Gates": GATES, **reading()}
+
+
+def parsed(given: dict[str, Any]) -> dict[str, Any]:
+    options = dict(given)
+    if "metric" in options:
+        options["metric"] = _names(options["metric"])
+    for name, stricter in (("min", max), ("max", min), ("tolerance", min)):
+        if name in options:
+            options[name] = _bounds(f"--{name}", options[name], stricter)
+    if "threshold" in options:
+        found = assignments("--threshold", options["threshold"], "a number, or MODEL=NUMBER")
+        options["threshold"] = {label or "*": value for label, value in found}
+        if len(set(found)) > len(options["threshold"]):
+            warn("NO_EFFECT", "--threshold is given more than once for the same runs, and only the last counts")
+    return options
+
+
+def _names(given: list[str]) -> list[str]:
+    """A repeated option, each value of which may be a list with commas. A grader's name keeps its case and commas."""
+    from evalferry.model.metrics import METRICS
+
+    names: list[str] = []
+    for value in given:
+        for place, piece in enumerate(value.split(",")):
+            base, colon, rest = piece.strip().partition(":")
+            is_metric = base.partition("=")[0].strip().lower() in (*METRICS, "unscored")
+            if place and not is_metric and ":" in names[-1] and "=" not in names[-1]:
+                names[-1] += f",{piece}"
+            else:
+                names.append(base.lower() + colon + rest)
+    return names
+
+
+def _bounds(flag: str, given: list[str], stricter: Callable[[float, float], float]) -> dict[str, float]:
     found: dict[str, float] = {}
-    for text in names(given):
-        name, _, value = text.partition("=")
-        try:
-            bound = float(value)
-        except ValueError:
-            raise usage_error(f"the gate {show(text)} is not METRIC=NUMBER, such as f1=0.85") from None
-        found[name.strip()] = stricter(bound, found.get(name.strip(), bound))
+    for name, bound in assignments(flag, _names(given), "METRIC=NUMBER, such as f1=0.85"):
+        found[name] = stricter(bound, found.get(name, bound))
     return found

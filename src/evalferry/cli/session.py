@@ -7,12 +7,16 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING, TextIO
 
 import typer
 
 from evalferry import progress
-from evalferry.diagnostics import Diagnostic, UsageError, carrying_on, logging_to, plural
-from evalferry.render.text import printable
+from evalferry.diagnostics import Condenser, Diagnostic, UsageError, carrying_on, logging_to, plural
+from evalferry.render.text import diagnostic_line, printable
+
+if TYPE_CHECKING:
+    from evalferry.api.answers import Answer
 
 _QUIET_SECONDS = 0.5
 _INTERRUPTED = 130
@@ -21,66 +25,87 @@ _INTERRUPTED = 130
 class Terminal:
     """Owns stderr, so that a message never lands in the middle of the progress line."""
 
-    def __init__(self) -> None:
+    def __init__(self, strict: bool) -> None:
+        self.strict = strict
         self.failed = False
         self._stderr = sys.stderr
+        self._condenser = Condenser()
         self._next_update = time.monotonic() + _QUIET_SECONDS
         self._showing = False
 
     def progress(self, task: str, share: float) -> None:
         if time.monotonic() >= self._next_update:
             self._next_update, self._showing = time.monotonic() + 0.1, True
-            line = f"{share:4.0%} {printable(task)}"[: shutil.get_terminal_size().columns - 1]
-            print(f"\r\x1b[K{line}", end="", file=self._stderr, flush=True)
+            self._write("\r\x1b[K" + f"{share:4.0%} {printable(task)}"[: shutil.get_terminal_size().columns - 1])
+
+    def _write(self, text: str) -> None:
+        """Nobody may be listening, and the work goes on all the same."""
+        try:
+            print(text, end="", file=self._stderr, flush=True)
+        except OSError:
+            discard(self._stderr)
 
     def clear(self) -> None:
         if self._showing:
             self._showing = False
-            print("\r\x1b[K", end="", file=self._stderr, flush=True)
+            self._write("\r\x1b[K")
 
     def remark(self, text: str) -> None:
         self.clear()
-        try:
-            print(printable(text), file=self._stderr, flush=True)
-        except BrokenPipeError:
-            _discard(self._stderr.fileno())
+        self._write(f"{printable(text)}\n")
+
+    def say(self, diagnostic: Diagnostic) -> None:
+        self.remark(diagnostic_line(diagnostic))
 
     def diagnostic(self, diagnostic: Diagnostic) -> None:
-        self.remark(f"{diagnostic.severity}: {diagnostic} [{diagnostic.code}]")
+        if self._condenser.admits(diagnostic):
+            self.say(diagnostic)
+
+    def catch_up(self) -> None:
+        for diagnostic in self._condenser.rest():
+            self.say(diagnostic)
+        self.clear()
 
     def result(self, text: str) -> None:
         """A reader that leaves early, as `head` does, changes no exit status: a failed gate still fails."""
-        self.clear()
+        self.catch_up()
         try:
             if text:
                 print(text, flush=True)
         except OSError as cause:
-            _discard(sys.stdout.fileno())
+            discard(sys.stdout)
             if not isinstance(cause, BrokenPipeError):
                 raise
 
+    def answer(self, found: "Answer", text: str) -> None:
+        self.failed = not found.passed
+        self.result(text)
+        for line in found._gate_lines():
+            self.remark(line)
 
-def _discard(descriptor: int) -> None:
-    os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+
+def discard(stream: TextIO) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @contextmanager
 def session(strict: bool) -> Iterator[Terminal]:
-    gc.freeze()  # collecting the imported modules at exit would take a fifth of a short command
-    terminal = Terminal()
+    terminal = Terminal(strict)
     listening = progress.LISTENER.set(terminal.progress if sys.stderr.isatty() else None)
     try:
-        with logging_to(terminal.diagnostic) as log, carrying_on():
-            yield terminal
+        try:
+            with logging_to(terminal.diagnostic, strict) as log, carrying_on():
+                yield terminal
+        finally:
+            gc.freeze()  # collecting the imported modules at exit would take a fifth of a short command
+            progress.LISTENER.reset(listening)
+            terminal.catch_up()
     except UsageError as failure:
         terminal.remark(f"error: {failure}")
         raise typer.Exit(2) from None
     except KeyboardInterrupt:
         terminal.remark("interrupted")
         raise typer.Exit(_INTERRUPTED) from None
-    finally:
-        progress.LISTENER.reset(listening)
-        terminal.clear()
     if strict and log.warnings:
         terminal.remark(f"error: {plural(len(log.warnings), 'warning')}, and --strict allows none")
     if terminal.failed or log.errors or (strict and log.warnings):

@@ -10,14 +10,25 @@ import msgspec
 
 from evalferry import progress
 from evalferry.diagnostics import EvalferryError, File, show
-from evalferry.evalport.checking import Head, Item, ItemChecker, check_head, shaper_for
-from evalferry.evalport.findings import Findings, Locate, Place
+from evalferry.evalport.checks.checking import Head, Item, ItemChecker, check_head, shaper_for
+from evalferry.evalport.checks.findings import Findings, Locate, Place
+from evalferry.evalport.checks.rules import CaseRules, ResultRules
 from evalferry.evalport.model import Metadata, Result, ResultSet, Suite, TestCase
 from evalferry.evalport.recognising import YAML_SUFFIXES
-from evalferry.evalport.rules import CaseRules, ResultRules
-from evalferry.files.jsontext import check_encoding, line_blocks, numbered_lines, parse_json, read_bytes
+from evalferry.files.jsonscan import scan_object
+from evalferry.files.jsontext import (
+    Misshapen,
+    check_encoding,
+    line_blocks,
+    numbered_lines,
+    parse_json,
+    parse_json_quickly,
+    read_bytes,
+    split_json,
+)
 
 _BATCH = 500
+_LARGE_BYTES = 4 << 20
 _LISTS = ("results", "test_cases")
 Mend = Callable[[Any, Place], Any]
 Unchecked = Iterator[tuple[Sequence[Any], Locate]]
@@ -31,17 +42,26 @@ def load(path: Path) -> Any:
     return parse_document(read_bytes(path), path)
 
 
+def load_suite_sparingly(path: Path) -> Any:
+    """As `load`, but the cases of a large JSON file stay on the disk until they are asked for."""
+    is_large = path.suffix.lower() == ".json" and path.is_file() and path.stat().st_size > _LARGE_BYTES
+    return (scan_object(path, "test_cases") if is_large else None) or load(path)
+
+
 def parse_document(data: bytes, file: File) -> Any:
-    """Plain data, except that the items of the long list stay undecoded where the JSON is strict."""
-    check_encoding(data, file)
+    """Plain data, except that the items of the long list stay undecoded."""
     try:
-        members = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
-        return {
-            key: msgspec.json.decode(raw, type=list[msgspec.Raw] if key in _LISTS else Any)
-            for key, raw in members.items()
-        }
-    except msgspec.MsgspecError:
+        members = split_json(data, file, _members)
+    except Misshapen:
         return parse_json(data, file)
+    return {key: raw if key in _LISTS else parse_json_quickly(bytes(raw), file) for key, raw in members.items()}
+
+
+def _members(text: bytes | bytearray) -> Metadata:
+    members = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+    return {
+        key: msgspec.json.decode(raw, type=list[msgspec.Raw]) if key in _LISTS else raw for key, raw in members.items()
+    }
 
 
 @dataclass

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from evalferry.diagnostics import Diagnostic, EvalferryError, current_log, error, show
-from evalferry.evalport.checking import Head, Item
-from evalferry.evalport.findings import Findings, Place
+from evalferry.evalport.checks.checking import Head, Item
+from evalferry.evalport.checks.findings import Findings, Place
 from evalferry.evalport.model import DocumentType, Metadata, ResultStream, SuiteStream
-from evalferry.evalport.opening import Opened, load, open_result_set, open_suite
+from evalferry.evalport.opening import Opened, open_result_set, open_suite
 from evalferry.evalport.recognising import type_of
 from evalferry.evalport.reserved import CONVERSATION
 
@@ -23,14 +23,6 @@ _VITAL = re.compile(
 _ALWAYS_VITAL = ("UNSUPPORTED_VERSION", "DUPLICATE_ATTEMPT", "CASES_UNREAD")
 _READ_AS_UNSCORED = ("NULL_SCORE_PASSED", "UNSCORED_RESULT_PASSED")
 _NO_CONCERN = ("MALFORMED", "NOT_PORTABLE")
-
-
-def read_suite(path: Path) -> SuiteStream:
-    return suite_from(load(path), str(path), path.parent)
-
-
-def read_result_set(path: Path) -> ResultStream:
-    return result_set_from(load(path), str(path))
 
 
 def suite_from(document: object, origin: str, folder: Path | None = None) -> SuiteStream:

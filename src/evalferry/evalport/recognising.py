@@ -7,9 +7,10 @@ from pathlib import Path
 import msgspec
 
 from evalferry.evalport.model import DocumentType
-from evalferry.files.jsontext import parse_json_quickly, read_bytes, read_start
+from evalferry.files.jsontext import Misshapen, read_bytes, read_start, split_json
 
 YAML_SUFFIXES = (".yaml", ".yml")
+_MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _DECLARED = re.compile(rb'\s*\{\s*"\$schema"\s*:\s*"https://evalport\.org/schema/(suite|resultset)\.json"')
 _OPENS_WITH_NUMBER = re.compile(rb'\s*\{\s*"[^"]*"\s*:\s*[-0-9]')
 
@@ -40,7 +41,10 @@ def sniff(path: Path) -> DocumentType | None:
             return "suite" if declared[1] == b"suite" else "resultset"
         if _OPENS_WITH_NUMBER.match(start) and not any(key in start for key in (b'"version"', b'"graders"', b'"type"')):
             return None
-        fields: object = parse_json_quickly(read_bytes(path), path, dict[str, msgspec.Raw])
+        try:
+            fields: object = split_json(read_bytes(path), path, _MEMBERS.decode)
+        except Misshapen:
+            return None
     elif suffix in YAML_SUFFIXES:
         from evalferry.files.yamltext import parse_yaml
 

@@ -1,4 +1,4 @@
-"""The metadata keys that the specification reserves, and the three outcomes of a result."""
+"""The metadata keys that the specification reserves or evalferry adds, and the three outcomes of a result."""
 
 from itertools import chain
 from typing import Any, Literal
@@ -13,6 +13,17 @@ CONVERSATION = "conversation"
 PARTIAL = "openeval.partial"
 PROFILE = "openeval.profile"
 RAW_SCORE = "openeval.raw_score"
+SKIP_REASON = "skip_reason"
+
+CONTROLS = "evalferry.controls"
+DERIVED_FROM = "evalferry.derived_from"
+FLAG_MEANS = "evalferry.flag_means"
+HARD_LABELS = "evalferry.hard_labels"
+LOWER_IS_BETTER = "evalferry.lower_is_better"
+RUN_LABEL = "evalferry.label"
+SCORE_MODE = "evalferry.score"
+STARTED_AT_SOURCE = "evalferry.started_at_source"
+NO_PASS_MARK = "no_pass_mark"  # as a skip_reason: the grader gave a number, and nothing says which numbers pass
 
 Outcome = Literal["passed", "failed", "unscored"]
 
@@ -27,9 +38,9 @@ def reserved(metadata: Metadata | UnsetType, key: str, default: Any = None) -> A
     return nested.get(key.removeprefix("openeval."), default) if isinstance(nested, dict) else default
 
 
-def may_have(metadata: list[Metadata | UnsetType], key: str) -> bool:
-    """False if `reserved` would find the key in none of these; far quicker than asking of each."""
-    return not {key, "openeval"}.isdisjoint(chain.from_iterable([one for one in metadata if one]))
+def may_have(metadata: list[Metadata | UnsetType], *keys: str) -> bool:
+    """False if `reserved` would find the keys in none of these; far quicker than asking of each."""
+    return not {*keys, "openeval"}.isdisjoint(chain.from_iterable([one for one in metadata if one]))
 
 
 def outcome_of(result: Result) -> Outcome:

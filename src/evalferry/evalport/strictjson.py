@@ -2,26 +2,10 @@
 
 import json
 import math
-import re
 from typing import Any
 
-from evalferry.evalport.findings import Findings, Place
-
-_SURROGATE = re.compile("[\ud800-\udfff]")
-HALF_EMOJI = "half of a character (a lone surrogate, as when an emoji is cut in two)"
-
-
-def mend_text(text: str) -> str:
-    """Each lone surrogate becomes U+FFFD."""
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
-
-
-def is_strict(value: Any) -> bool:
-    try:
-        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
-    except (ValueError, TypeError):
-        return False
-    return True
+from evalferry.evalport.checks.findings import Findings, Place
+from evalferry.files.plain import HALF_EMOJI, mend_text
 
 
 def strict_json(value: Any, place: Place, findings: Findings) -> Any:

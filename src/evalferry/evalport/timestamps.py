@@ -20,6 +20,12 @@ def is_timestamp(text: object) -> bool:
     return True
 
 
+def moment(text: object) -> datetime | None:
+    if not (isinstance(text, str) and is_timestamp(text)):
+        return None
+    return datetime.fromisoformat(text[:17].upper() + text[17:].upper().replace("60", "59", text[17:19] == "60"))
+
+
 def now() -> str:
     return datetime.now(UTC).isoformat()
 

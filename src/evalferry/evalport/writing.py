@@ -6,6 +6,7 @@ An invalid document raises before its end is written; callers give a file that o
 import io
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgspec
@@ -13,8 +14,10 @@ from msgspec import UNSET, Struct, UnsetType
 
 from evalferry._version import __version__
 from evalferry.diagnostics import EvalferryError, error
-from evalferry.evalport.checking import Head, Item, ItemChecker, check_head
-from evalferry.evalport.findings import Findings, Locate, Place
+from evalferry.evalport.checks.checking import Head, Item, ItemChecker, check_head
+from evalferry.evalport.checks.findings import Findings, Locate, Place
+from evalferry.evalport.checks.rules import CaseRules, ResultRules
+from evalferry.evalport.checks.shape import Shaper
 from evalferry.evalport.model import (
     RESULT_SET_SCHEMA,
     SPEC_VERSION,
@@ -28,9 +31,8 @@ from evalferry.evalport.model import (
     SuiteStream,
     TestCase,
 )
-from evalferry.evalport.rules import CaseRules, ResultRules
-from evalferry.evalport.shape import Shaper
 from evalferry.evalport.summary import Tally
+from evalferry.files.output import Output, Written
 
 _ENCODER = msgspec.json.Encoder()
 _WRITTEN_LAST = ("summary", "metadata")  # known only when every item has passed
@@ -84,6 +86,14 @@ def write_result_set(run: ResultStream, file: BinaryIO) -> int:
 
 def write_document(document: SuiteStream | ResultStream, file: BinaryIO) -> int:
     return write_suite(document, file) if isinstance(document, SuiteStream) else write_result_set(document, file)
+
+
+def save(document: SuiteStream | ResultStream, path: Path, output: Output) -> Written:
+    with output.open(path) as file:
+        count = write_document(document, file)
+    if isinstance(document, SuiteStream):
+        return Written(path, "suite", document.head.id, count)
+    return Written(path, "resultset", document.name, count, document.figures)
 
 
 def as_dict(document: SuiteStream | ResultStream) -> Metadata:

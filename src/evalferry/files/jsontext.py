@@ -1,19 +1,35 @@
 """JSON and JSON Lines from files, with errors that name the place."""
 
 import json
+import re
+import stat
 from codecs import BOM_UTF8, iterdecode
 from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from evalferry import progress
-from evalferry.diagnostics import TOO_DEEP, EvalferryError, File, error, show
+from evalferry.diagnostics import TOO_DEEP, Diagnostic, EvalferryError, File, error, show
 
 BLOCK_BYTES = 1 << 17
 MAX_LINE_BYTES = 64 << 20
+
+Split = TypeVar("Split")
+
+_SMALL_BYTES = 8 << 20
+_MOST_BACKSLASHES = 256
+_TRUNCATED = "the text ends in the middle of a value; is it truncated?"
+_LONE_SURROGATE = re.compile(rb"\\u[dD](?:[89abAB]..(?!\\u[dD][c-fC-F])|[c-fC-F](?<!\\u[dD][89abAB]..\\u[dD].))")
+
+
+def regular(path: Path) -> Path:
+    """For a file that is found by its name: a pipe in its place would never end."""
+    if not stat.S_ISREG(path.stat().st_mode):
+        raise error("FILE_ERROR", "is not a regular file, but a folder, a pipe or a device", path)
+    return path
 
 
 def read_bytes(path: Path) -> bytes:
@@ -61,12 +77,67 @@ def parse_json(
         raise error("LIMIT", "a number has too many digits to be read", file, line) from None
 
 
-def parse_json_quickly(data: bytes, file: File, shape: Any = Any) -> Any:
-    """Strict JSON that fits `shape` is decoded to it. The rest goes to `parse_json`, which is three times slower."""
+def parse_json_quickly(data: bytes, file: File) -> Any:
+    """What is not strict JSON goes to `parse_json`, which is three times slower."""
     try:
-        return msgspec.json.decode(data, type=shape)
+        return msgspec.json.decode(data)
     except (msgspec.MsgspecError, UnicodeDecodeError):
         return parse_json(data, file)
+
+
+def split_json(data: bytes, file: File, split: Callable[[bytes | bytearray], Split]) -> Split:
+    """Runs a strict decoder whose leaves are `msgspec.Raw` on JSON that need not be strict.
+
+    NaN, infinities and lone surrogates are masked while it runs, and are back in place when a leaf is read.
+    """
+    check_encoding(data, file)
+    try:
+        try:
+            return split(data)
+        except msgspec.ValidationError:
+            raise
+        except msgspec.DecodeError:
+            if not (masks := list(_masks(data))):
+                raise
+        buffer = bytearray(data)
+        for at, mask in masks:
+            buffer[at : at + len(mask)] = mask
+        found = split(buffer)
+        for at, mask in masks:
+            buffer[at : at + len(mask)] = data[at : at + len(mask)]
+        return found
+    except msgspec.ValidationError as cause:
+        raise Misshapen(
+            Diagnostic("INVALID_JSON", f"not as expected: {cause}", None if file is None else str(file))
+        ) from None
+    except msgspec.DecodeError as cause:
+        if len(data) <= _SMALL_BYTES:  # the standard parser explains better, but needs six times the memory
+            parse_json(data, file)
+        byte = re.search(r"\(byte (\d+)\)", str(cause))
+        reason = _TRUNCATED if byte is None else str(cause).removeprefix("JSON is malformed: ")
+        line = data.count(b"\n", 0, int(byte[1]) if byte else len(data)) + 1
+        raise error("INVALID_JSON", f"not valid JSON: {reason}", file, line) from None
+
+
+class Misshapen(EvalferryError):
+    """Sound JSON so far, but not of the shape that was asked for."""
+
+
+def _masks(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """Where strict JSON is broken, and bytes of the same length that mend it."""
+    for word in (b"NaN", b"Infinity"):
+        quotes, done = 0, 0
+        while (at := data.find(word, done)) >= 0:
+            # Of k backslashes before a quote, the sum takes one quote back just if k is odd.
+            sign, pattern = 1, b'"'
+            while count := data.count(pattern, done, at):
+                quotes, sign, pattern = quotes + sign * count, -sign, b"\\" + pattern
+                if len(pattern) > _MOST_BACKSLASHES:
+                    break
+            if quotes % 2 == 0:
+                yield at, b"1" * len(word)
+            done = at + len(word)
+    yield from ((match.start() + 2, b"0") for match in _LONE_SURROGATE.finditer(data))
 
 
 def _explain(cause: json.JSONDecodeError, is_line: bool) -> str:
@@ -77,7 +148,7 @@ def _explain(cause: json.JSONDecodeError, is_line: bool) -> str:
     if is_line and cause.doc.strip() in ("[", "{"):
         return "not JSON Lines: a value goes on over several lines; expected one whole object on each line"
     if cause.pos >= len(cause.doc.rstrip()) or cause.msg.startswith("Unterminated"):
-        return "not valid JSON: the text ends in the middle of a value; is it truncated?"
+        return f"not valid JSON: {_TRUNCATED}"
     reason = cause.msg.removesuffix(" at")
     return (
         f"not valid JSON: {reason[0].lower()}{reason[1:]} at column {cause.colno}, found {show(cause.doc[cause.pos])}"

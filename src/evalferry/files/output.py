@@ -2,6 +2,7 @@
 
 import filecmp
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -45,31 +46,39 @@ class Output:
             raise _Rehearsed
 
     def _check(self, path: Path) -> None:
-        # /dev/stdout can lead to a file, but renaming onto it would replace the link itself.
-        if path.parent == Path("/dev") or (path.exists() and not path.is_file()):
+        # /dev/stdout can lead to a file, which is not ours to replace.
+        if path.parent in (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd")) or (
+            path.exists() and not path.is_file()
+        ):
             raise error("FILE_ERROR", "cannot be written: it is a folder or a device, not a file", path)
         if path.exists() and _identity(path) in self._inputs:
             raise error("OVERWRITES_INPUT", "this is one of the inputs, and stays as it is; choose another -o", path)
 
     @contextmanager
     def open(self, path: Path) -> Iterator[BinaryIO]:
-        """Write beside `path` under a hidden name, and rename when the block ends well."""
+        """Write beside `path` under a hidden name, and rename when the block ends well.
+
+        A file that is replaced keeps its permissions, and a link stays a link to the new file.
+        """
         self._check(path)
-        new_folders = list(takewhile(lambda folder: not folder.exists(), path.parents))
-        draft = path.with_name(f".evalferry-{os.urandom(6).hex()}.tmp")
+        target = Path(os.path.realpath(path)) if path.is_symlink() else path
+        new_folders = list(takewhile(lambda folder: not folder.exists(), target.parents))
+        draft = target.with_name(f".evalferry-{os.urandom(6).hex()}.tmp")
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            target.parent.mkdir(parents=True, exist_ok=True)
             with draft.open("xb") as file:
+                if target.exists():  # before any text is in it
+                    shutil.copymode(target, draft)
                 yield file
             if not self._overwrite and path.exists() and not filecmp.cmp(draft, path, shallow=False):
                 raise error("EXISTS", "a different file is already there; replace it with --force", path)
-            draft.replace(path)
+            draft.replace(target)
         except BaseException as cause:
             with suppress(OSError):
                 draft.unlink(missing_ok=True)
                 for folder in new_folders:
                     folder.rmdir()
-            if isinstance(cause, OSError) and cause.filename in (None, str(draft), *map(str, path.parents)):
+            if isinstance(cause, OSError) and cause.filename in (None, str(draft), *map(str, target.parents)):
                 raise error("FILE_ERROR", f"cannot be written: {cause.strerror or cause}", path) from cause
             raise
 

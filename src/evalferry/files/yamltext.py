@@ -14,22 +14,27 @@ _NODE_COST = 20  # what a node counts for, in characters, beside its text
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """The safe loader, reading timestamps as the strings and 1e-3 as the number that they are in JSON."""
+    """The safe loader, reading timestamps as the strings that they are in JSON."""
+
+
+class _ExponentLoader(_Loader):
+    """Also reads 1e-3 as the number that it is in JSON."""
 
 
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: loader.construct_scalar(node))
-_Loader.add_implicit_resolver(
+_ExponentLoader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"^-?[0-9]+(\.[0-9]+)?[eE][-+][0-9]+$"), list("-0123456789")
 )
 
 
-def parse_yaml(data: bytes, file: File) -> Any:
+def parse_yaml(data: bytes, file: File, exponents: bool = True) -> Any:
+    """Without `exponents`, 1e-3 is the text that PyYAML wrote it for."""
     text = decode(data, file)
     try:
         if fault := _past_limits(text):
             message, line = fault
         else:
-            return yaml.load(text, _Loader)
+            return yaml.load(text, _ExponentLoader if exponents else _Loader)
     except yaml.MarkedYAMLError as cause:
         # Not str(cause): that quotes the line, which can hold a password.
         at = cause.problem_mark.line + 1 if cause.problem_mark else None

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from evalferry.diagnostics import Diagnostic, plural
-from evalferry.evalport.findings import Findings, Kind, kind_of
-from evalferry.evalport.validation import Checkup
+from evalferry.evalport.checks.findings import Findings, Kind, kind_of
+from evalferry.evalport.checks.validation import Checkup
 from evalferry.render.text import printable
 
 _SHOWN_PER_KIND = 3

@@ -1,103 +1,143 @@
-"""A comparison in 80 columns."""
+"""Blocks in 80 columns."""
 
-from collections.abc import Iterator, Sequence
+import textwrap
+import unicodedata
+from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 
-from evalferry.analysis.conclusions import Matchup, matchups
-from evalferry.analysis.figures import Comparison, Pair, RunFigures
-from evalferry.metricnames import TITLES
+from evalferry.model.metrics import title_of
 from evalferry.render import phrases
-from evalferry.render.text import grid, number, wrapped
+from evalferry.render.blocks import AHEAD, Block, Cell, Conclusions, Grid, Heading, Sentence
+from evalferry.render.text import WIDTH, p_value, printable, short, signed, wrapped
 
-_DETAILED_RUNS = 3
-_METRICS_ACROSS = 4
-_MODELS_ACROSS = 6
+_GAP = 2
+_LEAST_TEXT = 18  # names are folded to this width before a table is split
+_LONGEST_TITLE = 14
+_MOST_BESIDE = 4  # with more columns, an interval goes under its value
+_AROUND = {"best": "*", "second": "_"}
 
-
-def view(comparisons: list[Comparison], all_pairs: bool) -> str:
-    blocks = list(_overview(comparisons))
-    with_numbers = all_pairs or not blocks
-    for comparison in comparisons:
-        blocks.append(wrapped(f"== {comparison.name}: {phrases.scope(comparison)}"))
-        blocks += _section(comparison, comparison.runs, comparison.pairs, all_pairs, with_numbers)
-        for part in comparison.slices:
-            blocks.append(wrapped(f"-- {phrases.slice_title(part)}"))
-            blocks += _section(comparison, part.runs, part.pairs, all_pairs, all_pairs)
-    note = "Intervals are 95%." + " p is Holm-adjusted." * any(comparison.pairs for comparison in comparisons)
-    if not all_pairs and any(
-        comparison.pairs and (not with_numbers or _is_cut(comparison)) for comparison in comparisons
-    ):
-        note += " --all-pairs gives every pair in full."
-    blocks.append(wrapped(note))
-    return "\n\n".join(blocks)
+Column = list[list[str]]  # the lines of its title, and then of each cell
 
 
-def _is_cut(comparison: Comparison) -> bool:
-    return comparison.baseline is None and len(comparison.runs) > _DETAILED_RUNS
+def write(blocks: Iterable[Block]) -> str:
+    parts: list[str] = []
+    joint = "\n\n"
+    for block in blocks:
+        match block:
+            case Heading(text, level):
+                shown = wrapped(f"{'==' if level == 1 else '--'} {text}")
+            case Sentence(text):
+                shown = wrapped(text)
+            case Conclusions():
+                shown = "\n".join(_conclusions(block))
+            case Grid():
+                shown = _grid(block)
+            case _:  # the command says those on stderr
+                continue
+        parts += [joint, shown] if parts else [shown]
+        joint = "\n" if isinstance(block, Sentence) and block.text.endswith(":") else "\n\n"
+    return "".join(parts)
 
 
-def _overview(comparisons: list[Comparison]) -> Iterator[str]:
-    """Models whose names do not fit over their columns are numbered."""
-    datasets, labels = phrases.overview(comparisons)
-    if not datasets:
-        return
-    yield "== Overview"
-    titles = labels
-    if sum(max(len(label), 6) + 2 for label in labels) > _MODELS_ACROSS * 8:
-        titles = [f"[{place}]" for place in range(1, len(labels) + 1)]
-        yield "\n".join(wrapped(f"{title} {label}") for title, label in zip(titles, labels, strict=True))
-    for start in range(0, len(labels), _MODELS_ACROSS):
-        some = slice(start, start + _MODELS_ACROSS)
-        rows = [
-            [one.name, TITLES[one.headline], *(phrases.overview_cell(one, label) for label in labels[some])]
-            for one in datasets
-        ]
-        yield grid(["dataset", "metric", *titles[some]], rows, 2)
-    if any(phrases.overview_cell(one, label).endswith("*") for one in datasets for label in labels):
-        yield "* some are unscored"
+def _conclusions(block: Conclusions) -> Iterator[str]:
+    advised = next((matchup for matchup in block.matchups if matchup.advice and block.detailed), None)
+    for matchup in block.matchups:
+        advice = f" {matchup.advice}" if matchup is advised else ""
+        yield wrapped(f"{matchup.b} against {matchup.a}: {matchup.sentence}.{advice}")
+        pairs = [pair for pair in matchup.pairs if block.detailed and pair.difference is not None]
+        titles = [printable(title_of(pair.metric)) for pair in pairs]
+        for title, pair in zip(titles, pairs, strict=True):
+            p, width = p_value(pair.p_adjusted), min(24, max(10, *map(len, titles)))
+            numbers = f"{signed(pair.difference)}  ({phrases.change_interval(pair)})  p {'' if '<' in p else '= '}{p}"
+            if len(title) > width:
+                yield textwrap.fill(title, WIDTH, initial_indent="    ", subsequent_indent="    ")
+            yield f"    {title if len(title) <= width else '':<{width}} {numbers}"
+    yield from map(wrapped, block.others)
 
 
-def _section(
-    comparison: Comparison, runs: list[RunFigures], pairs: list[Pair], all_pairs: bool, with_numbers: bool
-) -> Iterator[str]:
-    ranked = comparison.ranked(runs)
-    for start in range(0, len(comparison.columns), _METRICS_ACROSS):
-        yield _runs_table(comparison, ranked, comparison.columns[start : start + _METRICS_ACROSS])
-    if at_fpr := phrases.at_fpr_table(ranked):
-        yield f"{at_fpr[0]}:\n{grid(at_fpr[1], at_fpr[2])}"
-    found = matchups(comparison, runs, pairs)
-    top = {run.label for run in (ranked[:_DETAILED_RUNS] if _is_cut(comparison) and not all_pairs else ranked)}
-    detailed = [matchup for matchup in found if matchup.a in top and matchup.b in top]
-    lines = ["\n".join(_matchup(matchup, with_numbers)) for matchup in detailed]
-    rest = [matchup for matchup in found if matchup.b == ranked[0].label and matchup.a not in top]
-    by_sentence: dict[str, list[str]] = {}
-    for matchup in rest:
-        by_sentence.setdefault(matchup.sentence, []).append(matchup.a)
-    lines += [
-        wrapped(f"{ranked[0].label} against {', '.join(others)}: {sentence}.")
-        for sentence, others in by_sentence.items()
-    ]
-    if lines:
-        yield "\n".join(lines)
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF") for char in text)
 
 
-def _runs_table(comparison: Comparison, runs: list[RunFigures], metrics: list[str]) -> str:
-    """Intervals go under their values where they would not fit beside them."""
-    beside = len(metrics) == 1
-    header = ["run", *(TITLES[metric] for metric in metrics), *["95% interval"] * beside]
-    rows = []
-    for run in runs:
-        row: list[str | Sequence[str]] = [run.label]
-        for estimate in (phrases.estimate_of(run, metric) for metric in metrics):
-            under = phrases.interval(estimate, "-").replace("0.", ".")
-            row += [number(estimate.value), phrases.interval(estimate)] if beside else [[number(estimate.value), under]]
-        rows.append([*row, *phrases.count_columns(comparison, run).values()])
-    return grid([*header, *phrases.count_columns(comparison, runs[0])], rows)
+def _folded(text: str, width: int) -> list[str]:
+    if _width(text) <= width:
+        return [text]
+    return textwrap.wrap(text, width if _width(text) <= len(text) else max(1, width // 2))
 
 
-def _matchup(matchup: Matchup, with_numbers: bool) -> Iterator[str]:
-    yield wrapped(f"{matchup.b} against {matchup.a}: {matchup.sentence}.")
-    for pair in matchup.pairs if with_numbers else ():
-        if pair.difference is not None:
-            p = phrases.p_value(pair.p_adjusted)
-            change = f"{phrases.signed(pair.difference)}  ({phrases.change_interval(pair)})"
-            yield f"    {TITLES[pair.metric]:<10} {change}  p {'' if '<' in p else '= '}{p}"
+def _widest(column: Column) -> int:
+    return max((_width(line) for lines in column for line in lines), default=0)
+
+
+def _grid(grid: Grid) -> str:
+    cells, names, parts = grid.cells, grid.text_columns, []
+    titles = list(map(printable, grid.header))
+    if grid.matrix and max(map(_width, titles[names:])) > _LONGEST_TITLE and sum(map(_width, titles[names:])) > 45:
+        parts.append("\n".join(wrapped(f"[{place}] {title}") for place, title in enumerate(titles[names:], 1)))
+        titles[names:] = [f"[{place}]" for place in range(1, len(titles) - names + 1)]
+    texts = [[[titles[at]], *([printable(row[at].text)] for row in cells)] for at in range(names)]
+    with_limits = [at for at in range(names, len(titles)) if any(row[at].limits for row in cells)]
+    numbers: list[Column] = []
+    for at in range(names, len(titles)):
+        beside = with_limits == [at] and not grid.matrix and len(titles) - names <= _MOST_BESIDE
+        column = _numbers([row[at] for row in cells], beside, grid.matrix)
+        word = min(30, max(map(_width, titles[at].split() or [""])))
+        numbers.append(
+            [_folded(titles[at], max(_widest(column), word, _LONGEST_TITLE + 3 if grid.matrix else 9)), *column]
+        )
+        if beside:
+            numbers.append([["95% interval"], *([" to ".join(row[at].limits or ())] for row in cells)])
+
+    room = WIDTH - sum(min(_widest(column), _LEAST_TEXT) + _GAP for column in texts) + _GAP
+    parts += [_laid_out(texts, some) for some in _split(numbers, room)]
+    shown = "\n\n".join(parts)
+    notes = [note for note in grid.notes if grid.matrix or not note.startswith(AHEAD)]
+    if grid.matrix and any(cell.style for row in cells for cell in row):
+        notes.insert(0, "*best*, _second_.")
+    return "\n".join(filter(None, [grid.caption and wrapped(f"{grid.caption}:"), shown, wrapped(" ".join(notes))]))
+
+
+def _numbers(cells: list[Cell], beside: bool, is_matrix: bool) -> Column:
+    """An interval goes under its value. In a matrix, marks stand outside the digits, so that these line up."""
+    tails = [_AROUND.get(cell.style, "") + cell.marks if is_matrix else "" for cell in cells]
+    column, longest = [], max(map(len, tails), default=0)
+    for cell, tail in zip(cells, tails, strict=True):
+        lines = [f"{_AROUND.get(cell.style, '') if is_matrix else ''}{printable(cell.text)}{tail:<{longest}}"]
+        if cell.limits and not beside:
+            lines.append((" to " if cell.limits[0].startswith("-") else "-").join(map(short, cell.limits)))
+        column.append(lines)
+    return column
+
+
+def _split(columns: list[Column], room: int) -> list[list[Column]]:
+    """As few tables as fit, with about as many columns in each."""
+    for count in range(1, len(columns) + 1):
+        each = -(-len(columns) // count)
+        tables = [columns[start : start + each] for start in range(0, len(columns), each)]
+        if each == 1 or all(sum(_widest(column) + _GAP for column in some) <= room for some in tables):
+            return tables
+    return [[]]
+
+
+def _laid_out(texts: list[Column], numbers: list[Column]) -> str:
+    room = WIDTH - sum(_widest(column) + _GAP for column in numbers) - _GAP * (len(texts) - 1)
+    widths = list(map(_widest, texts))
+    while sum(widths) > room and max(widths) > 8:
+        widths[widths.index(max(widths))] -= max(1, (sum(widths) - room) // 8)
+    columns = [[_folded(lines[0], width) for lines in column] for column, width in zip(texts, widths, strict=True)]
+    columns += numbers
+    widths, lines = list(map(_widest, columns)), []
+    for place, row in enumerate(zip(*columns, strict=True)):
+        height = max(map(len, row))
+        for pieces in zip_longest(
+            *([""] * (height - len(cell)) + cell if place == 0 else cell for cell in row), fillvalue=""
+        ):
+            pads = (" " * (width - _width(piece)) for piece, width in zip(pieces, widths, strict=True))
+            sides = (
+                piece + pad if at < len(texts) else pad + piece
+                for at, (piece, pad) in enumerate(zip(pieces, pads, strict=True))
+            )
+            lines.append((" " * _GAP).join(sides).rstrip())
+    return "\n".join(lines)

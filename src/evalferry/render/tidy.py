@@ -3,15 +3,16 @@
 import csv
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import BinaryIO, get_args, get_type_hints
+from typing import Any, BinaryIO, get_args, get_type_hints
 
 import msgspec
 
-from evalferry.analysis.rows import Row
-from evalferry.diagnostics import error
+from evalferry.diagnostics import error, how_to_install
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 _PARQUET_GROUP = 50_000
+
+Row = Any  # a named tuple
 
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:
@@ -24,27 +25,26 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
     return buffer.getvalue()
 
 
-def _write_csv(batches: Iterator[list[Row]], file: BinaryIO) -> None:
-    file.write(csv_text([Row._fields]).encode("utf-8-sig"))  # without the mark, Excel misreads all but ASCII
+def _write_csv(kind: type[Row], batches: Iterator[list[Row]], file: BinaryIO) -> None:
+    file.write(csv_text([kind._fields]).encode("utf-8-sig"))  # without the mark, Excel misreads all but ASCII
     for rows in batches:
         file.write(csv_text(rows).encode())
 
 
-def _write_jsonl(batches: Iterator[list[Row]], file: BinaryIO) -> None:
+def _write_jsonl(kind: type[Row], batches: Iterator[list[Row]], file: BinaryIO) -> None:
     encoder = msgspec.json.Encoder()
     for rows in batches:
         file.write(encoder.encode_lines([row._asdict() for row in rows]))
 
 
-def _write_parquet(batches: Iterator[list[Row]], file: BinaryIO) -> None:
+def _write_parquet(kind: type[Row], batches: Iterator[list[Row]], file: BinaryIO) -> None:
     try:
         import pyarrow
         import pyarrow.parquet
     except ImportError:
-        remedy = "pip install 'evalferry[parquet]' (in a clone: pip install '.[parquet]')"
-        raise error("NO_PYARROW", f"Parquet needs PyArrow; install it with {remedy}") from None
+        raise error("NO_PYARROW", f"Parquet needs PyArrow; {how_to_install('parquet')}") from None
     types = {str: pyarrow.string(), int: pyarrow.int64(), float: pyarrow.float64(), bool: pyarrow.bool_()}
-    schema = pyarrow.schema({name: types[(get_args(hint) or [hint])[0]] for name, hint in get_type_hints(Row).items()})
+    schema = pyarrow.schema({name: types[(get_args(hint) or [hint])[0]] for name, hint in get_type_hints(kind).items()})
     with pyarrow.parquet.ParquetWriter(file, schema) as writer:
         for group in _regrouped(batches):
             writer.write_table(pyarrow.table(list(map(list, zip(*group, strict=True))), schema=schema))
@@ -61,7 +61,7 @@ def _regrouped(batches: Iterator[list[Row]]) -> Iterator[list[Row]]:
         yield group
 
 
-WRITERS: dict[str, Callable[[Iterator[list[Row]], BinaryIO], None]] = {
+WRITERS: dict[str, Callable[[type[Row], Iterator[list[Row]], BinaryIO], None]] = {
     ".csv": _write_csv,
     ".jsonl": _write_jsonl,
     ".parquet": _write_parquet,

@@ -1,1 +1,0 @@
-"""AgentLens: its run folders and verdicts, to and from EvalPort."""

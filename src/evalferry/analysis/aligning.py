@@ -1,0 +1,190 @@
+"""Lays the runs of one table over the same cases, so that whatever one of them lacks shows as unscored."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from evalferry.diagnostics import carrying_on, error, plural, show, some_of, warn
+from evalferry.model.cases import UNKNOWN, Cases, Fields, Prompt
+from evalferry.model.runs import ABSENT, SKIPPED, UNSCORED, Ints, Measure, Run
+
+
+def aligned(name: str, runs: list[Run], one_truth: bool = True) -> list[Run]:
+    """Every run gets the same `cases`, and if paired at least one trial of each: the n-th for the n-th, if only one.
+
+    A run that does not fit the others is reported and left out. Without `one_truth`, labels are not held together.
+    """
+    listed = max((run.cases for run in runs if run.cases.listed), key=lambda cases: len(cases.ids), default=None)
+    ids = listed.ids if listed else _all_ids(runs)
+    places = _Places(ids)
+    truth = np.full(len(ids), UNKNOWN, np.int8) if one_truth and any(run.is_classifier for run in runs) else None
+    fitting = []
+    for run in runs:
+        with carrying_on():
+            at = places.of(run)
+            if truth is not None and run.cases.truth is not None:
+                _add_truth(truth, run, at, name)
+            fitting.append((run, at))
+    if not fitting:
+        return []
+
+    parts = {id(run.cases): (run.cases, at) for run, at in fitting}.values()
+    cases = replace(fitting[0][0].cases, name=name, ids=ids, truth=truth, listed=bool(listed))
+    cases.unit = "sample" if truth is not None else cases.unit
+    cases.size = _size([run for run, _ in fitting], len(ids))
+    cases.positives = max((own.positives for own, _ in parts if own.positives is not None), default=None)
+    cases.fields = _AnyFields(list(parts), len(ids))
+    cases.prompts = lambda wanted: _any_prompts([own for own, _ in parts], wanted)
+    moved = [replace(run, cases=cases, case=run.case if at is None else at[run.case]) for run, at in fitting]
+    if moved[0].design == "stratified":
+        return moved
+    _expect_graders([run for run in moved if not run.is_classifier])
+    return _filled(moved)
+
+
+def _all_ids(runs: list[Run]) -> Sequence[str]:
+    first = runs[0].cases.ids
+    if all(run.cases.ids is first or run.cases.ids == first for run in runs):
+        return first
+    return list(dict.fromkeys(name for run in runs for name in run.cases.ids))
+
+
+class _Places:
+    def __init__(self, ids: Sequence[str]) -> None:
+        self._ids = ids
+        self._positions: dict[str, int] = {}
+
+    def of(self, run: Run) -> Ints | None:
+        """Where each of the run's cases is among all, or None if in the same place."""
+        own = run.cases.ids
+        if own is self._ids or own == self._ids:
+            return None
+        self._positions = self._positions or {name: position for position, name in enumerate(self._ids)}
+        if strangers := [name for name in own if name not in self._positions]:
+            count = plural(len(strangers), "id")
+            message = f"has {count} that the suite {show(run.cases.name)} lacks (first: {show(strangers[0])})"
+            raise error("UNKNOWN_IDS", message, run.origin)
+        return np.fromiter(map(self._positions.__getitem__, own), np.int64, len(own))
+
+
+def _add_truth(truth: np.typing.NDArray[np.int8], run: Run, at: Ints | None, name: str) -> None:
+    own, place = np.asarray(run.cases.truth), slice(None) if at is None else at
+    clashes = (truth[place] != UNKNOWN) & (own != UNKNOWN) & (truth[place] != own)
+    if clashes.any():
+        message = (
+            f"labels {show(run.cases.ids[int(clashes.argmax())])} otherwise than another run of {show(name)} does. "
+            "If each model's replies have labels of their own, the command for them is audit"
+        )
+        raise error("LABELS_DIFFER", message, run.origin)
+    truth[place] = np.maximum(truth[place], own)
+
+
+def _size(runs: list[Run], known: int) -> int | None:
+    """What a suite or dataset states; else what the runs' summaries do; None if every run is partial."""
+    if runs[0].design == "stratified":
+        return None
+    sizes = [run.cases.size for run in runs if run.cases.size is not None]
+    if not any(run.cases.listed or run.is_classifier for run in runs):
+        sizes += [len(run.case) + run.lacks for run in runs if run.lacks and len(run.case) == len(run.cases.ids)]
+    return max(known, *sizes) if sizes else None
+
+
+def _expect_graders(runs: list[Run]) -> None:
+    """A grader that any run has for a case is missing where that case's trials lack it."""
+    for run in runs:
+        kin = [other for other in runs if not run.measures or run.measures.keys() & other.measures.keys()]
+        for name in dict.fromkeys(name for other in runs for name in other.measures):
+            expected = np.zeros(len(run.cases.ids), np.bool_)
+            holders = [other for other in runs if name in other.measures]
+            for other in holders:
+                expected[other.case[other.measures[name].outcome <= UNSCORED]] = True
+            if name not in run.measures:
+                blank = np.full(len(run.case), ABSENT, np.int8)
+                like = holders[0].measures[name]
+                own = Measure(blank, np.full(len(blank), np.nan), like.meaning, has_pass_mark=like.has_pass_mark)
+                run.measures = run.measures | {name: own}
+            lost = expected[run.case] & (run.measures[name].outcome == ABSENT)
+            if any(other in kin for other in holders):
+                run.lose_grades(name, lost)
+            else:  # another tool's graders altogether, so its own outcomes stand
+                run.measures[name].outcome[lost] = UNSCORED
+        _warn_of_graders(run)
+
+
+def _warn_of_graders(run: Run) -> None:
+    trials = len(run.case)
+    for code, outcome in (("GRADER_MISSING", UNSCORED), ("GRADER_SKIPPED", SKIPPED)):
+        counts = {name: int(np.count_nonzero(one.outcome == outcome)) for name, one in run.measures.items()}
+        places = [f"{show(name)} in {count:,}" for name, count in counts.items() if count]
+        if places and outcome == SKIPPED:
+            warn(
+                code,
+                f"of {plural(trials, 'result')}, a grader was skipped and is left out: {some_of(places)}",
+                run.origin,
+            )
+        elif places and (len(counts) > 1 or max(counts.values()) == trials):
+            warn(code, f"of {plural(trials, 'result')}, a grader gave no score: {some_of(places, 5)}", run.origin)
+
+
+def _filled(runs: list[Run]) -> list[Run]:
+    """A case is owed one attempt; or as many as a rival made, up to the most that the run itself made at any case."""
+    cases = runs[0].cases
+    size, beyond = len(cases.ids), (cases.size or len(cases.ids)) - len(cases.ids)
+    every, most, filled = np.arange(size), None, []
+    for run in runs:
+        if len(run.case) == size and np.array_equal(run.case, every):
+            owed, laid = 0, replace(run, case=every)
+        elif (made := np.bincount(run.case, minlength=size)).max() <= 1:
+            trials = np.full(size, -1)
+            trials[run.case] = np.arange(len(run.case))
+            owed, laid = size - len(run.case), run.take(trials, cases, every)
+        else:
+            if most is None:
+                most = np.max([np.bincount(other.case, minlength=size) for other in runs], axis=0)
+            due = np.full(size, made.max()) if run.partial else most.clip(1, made.max())
+            if len(set(due.tolist())) > 1:
+                span = f"{due.min()} to {due.max()}"
+                warn("UNEVEN_ATTEMPTS", f"its cases have {span} attempts; each case counts the same", run.origin)
+            owed, case = int((due - made).sum()), np.append(run.case, np.repeat(every, due - made))
+            laid = run.take(np.append(np.arange(len(run.case)), np.full(owed, -1)), cases, case)
+        laid.lacks = max(0, run.lacks - owed - beyond)
+        is_counted = cases.size is not None and (
+            (run.resumed and not owed) if laid.repeats else (run.resumed or owed or beyond or laid.lacks)
+        )
+        laid.partial = run.partial and not is_counted
+        filled.append(laid)
+    return filled
+
+
+class _AnyFields(Fields):
+    """Each case's value from the first run that has one."""
+
+    def __init__(self, parts: list[tuple[Cases, Ints | None]], size: int) -> None:
+        self._parts, self._size = parts, size
+
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(name for cases, _ in self._parts[:3] for name in cases.fields.names()))
+
+    def column(self, key: str) -> Sequence[object] | None:
+        values: list[object] | None = None
+        asked = np.zeros(self._size, np.bool_)
+        for cases, at in self._parts:
+            place = np.arange(self._size) if at is None else at
+            if not asked[place].all() and (own := cases.fields.column(key)) is not None:
+                if at is None and values is None:
+                    return own
+                values = values or [None] * self._size
+                for position, value in zip(place.tolist(), own, strict=True):
+                    if values[position] is None:
+                        values[position] = value
+                asked[place] = True
+        return values
+
+
+def _any_prompts(parts: list[Cases], wanted: Collection[str]) -> dict[str, Prompt]:
+    found: dict[str, Prompt] = {}
+    for cases in parts:
+        if left := {name for name in wanted if name not in found}:
+            found = {name: prompt for name, prompt in cases.prompts(left).items() if name in left} | found
+    return found

@@ -1,0 +1,250 @@
+"""What people's labels say of a judge, and of the runs that it judged."""
+
+from dataclasses import replace
+from itertools import combinations
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct, structs
+
+from evalferry.analysis.audit.judging import Bench, Judged
+from evalferry.analysis.comparing import comparisons_of
+from evalferry.analysis.figures import Comparison, Estimate, Pair, RunFigures
+from evalferry.analysis.findings import conclude
+from evalferry.analysis.request import Request
+from evalferry.analysis.tables import Table, pool
+from evalferry.diagnostics import plural, some_of, warn_of
+from evalferry.model.cases import UNKNOWN
+from evalferry.model.metrics import METRICS
+from evalferry.model.runs import Floats
+from evalferry.stats.bootstrap import p_of
+from evalferry.stats.classification import sums_by
+from evalferry.stats.clusters import from_influence
+from evalferry.stats.correction import Agreement, Layer, flag_rate, kappa, p_from
+from evalferry.stats.intervals import ALPHA, Interval, Z, cautious_correlation, difference, student
+from evalferry.stats.significance import holm
+
+FEW_LABELS = 20
+_WIDE = 0.3
+Fate = Literal["survives", "is reversed", "is not confirmed", "missed a difference", "no finding", "not corrected"]
+
+
+class Disagreement(Struct):
+    """`flagged` is the judge's verdict; people said the opposite."""
+
+    item: str
+    case: str
+    flagged: bool
+    reason: str | None
+
+
+class AuditedRun(Struct):
+    """`raw` and `corrected` are the share flagged. The rest say how the judge agrees with the labels."""
+
+    label: str
+    scored: int
+    unscored: int
+    labelled: int
+    raw: Estimate
+    corrected: Estimate
+    kappa: Estimate
+    recall: Estimate
+    specificity: Estimate
+    disagreements: list[Disagreement]
+
+
+class AuditedPair(Pair, kw_only=True):
+    """A pair on the corrected rates. `raw` is the judge's own, and `fate` what becomes of its finding."""
+
+    raw: Pair
+    fate: Fate
+
+
+class Audit(Struct):
+    name: str
+    judge: str
+    unit: str
+    runs: list[AuditedRun]
+    pairs: list[AuditedPair]
+
+
+class _Corrected:
+    """One run, or one pool of them. A label stands for all of its own run's trials with the same verdict."""
+
+    def __init__(self, members: list[Judged], table: Table, seed: int, is_simple: bool) -> None:
+        self.members = members
+        known = [member.flags != UNKNOWN for member in members]
+        flags, labels, self.case, weights = (
+            np.concatenate([part(member)[kept] for member, kept in zip(members, known, strict=True)])
+            for part in (lambda one: one.flags, lambda one: one.labels, lambda one: one.run.case, _weights)
+        )
+        self.labelled = int(np.count_nonzero(labels != UNKNOWN))
+        self.rate: Interval | None = None
+        if not self.labelled:
+            return
+        layers = []
+        for flag in (1, 0):
+            own = weights[(flags == flag) & (labels != UNKNOWN)]
+            worth = float(own.sum() ** 2 / (own @ own)) if len(own) else 0.0
+            share = float(weights[(flags == flag) & (labels == 1)].sum() / own.sum()) if len(own) else 0.0
+            layers.append(Layer(int(np.count_nonzero(flags == flag)), worth, worth * share))
+        whole = Agreement(layers[0], layers[1], seed)
+        # A simple random sample is a fair picture of the agreement as it is.
+        plain = [layer._replace(size=layer.labelled) for layer in layers]
+        self.agreement = Agreement(plain[0], plain[1], seed) if is_simple else whole
+        rate = whole.interval(flag_rate)
+        assert rate is not None
+        expected = np.array(whole.shares)[flags]
+        each = (expected - rate.value + np.where(labels == UNKNOWN, 0, weights * (labels - expected))) / len(flags)
+        self.influence = sums_by(self.case, each, len(table.cases.ids))
+        groups = self.case if table.cluster is None else table.cluster[self.case]
+        self.widening = 1.0
+        if table.cluster is not None or (not table.is_stratified and len(np.unique(self.case)) < len(self.case)):
+            grouped, alone = from_influence(each, groups), from_influence(each, None)
+            self.widening = min(
+                1e6, max(1.0, grouped.error / alone.error if alone.error else 1.0) * student(grouped.freedom) / Z
+            )
+        self.rate = self._widened(rate, 0)
+
+    def _widened(self, found: Interval, lowest: float) -> Interval:
+        value, low, high = found
+        return Interval(value, value - self.widening * (value - low), value + self.widening * (high - value)).within(
+            lowest, 1
+        )
+
+    def estimate(self, formula: object, lowest: float = 0) -> Estimate:
+        found = self.agreement.interval(formula) if self.labelled and callable(formula) else None
+        return Estimate(*self._widened(found, lowest)) if found else Estimate()
+
+
+def _weights(member: Judged) -> Floats:
+    weights = np.zeros(len(member.flags))
+    for layer in (member.flags == 1, member.flags == 0):
+        weights[layer] = np.count_nonzero(layer) / max(1, int(np.count_nonzero(layer & (member.labels != UNKNOWN))))
+    return weights
+
+
+def audit_of(bench: Bench, request: Request, is_simple: bool) -> tuple[Audit, Comparison]:
+    """Also gives the corrected rates as a comparison, for gates. `is_simple` labels are a simple random sample."""
+    table = bench.table
+    if request.by and any(request.by in run.factors for run in table.members):
+        pool(table, request.by)
+    (raw,) = comparisons_of([table], replace(request, min={}, max={}))
+    by_run = {member.run: member for member in bench.members}
+    corrected = {
+        run.label: _Corrected([by_run[one] for one in table.pools.get(run.label, [run])], table, seed, is_simple)
+        for seed, run in enumerate(table.runs)
+    }
+    _warn_of_labels(table.name, corrected)
+    runs = [_audited(figures, corrected[figures.label], bench.judge) for figures in raw.runs]
+    rates = {run.label: run.corrected for run in runs}
+    pairs = [_pair(pair, corrected, rates, table) for pair in raw.pairs]
+    conclude(pairs, raw.lower_is_better)
+    for pair in pairs:
+        pair.fate = _fate(pair)
+    gated = [_for_gates(figures, rates[figures.label], "flag_rate" not in raw.lower_is_better) for figures in raw.runs]
+    return Audit(table.name, bench.judge, raw.unit, runs, pairs), structs.replace(raw, runs=gated, pairs=[])
+
+
+def _audited(figures: RunFigures, found: _Corrected, judge: str) -> AuditedRun:
+    raw, corrected = figures.estimate("flag_rate"), Estimate()
+    if found.rate:
+        low, high = raw.bounds or (0, 0)
+        decided = found.rate.value * (1 - (high - low))
+        corrected = Estimate(*found.rate, [decided, decided + high - low])
+    recall, specificity = (found.estimate(METRICS[name].formula) for name in ("recall", "specificity"))
+    disagreements = [one for member in found.members for one in _disagreements(member, judge, len(found.members) > 1)]
+    counts = figures.counts["flagged"] + figures.counts["clear"], figures.unscored_trials, found.labelled
+    return AuditedRun(
+        figures.label, *counts, raw, corrected, found.estimate(kappa, -1), recall, specificity, disagreements
+    )
+
+
+def _disagreements(member: Judged, judge: str, is_pooled: bool) -> list[Disagreement]:
+    trials = np.flatnonzero(
+        (member.labels != UNKNOWN) & (member.flags != UNKNOWN) & (member.labels != member.flags)
+    ).tolist()
+    evidence, found = member.run.evidence(set(trials)) if trials else {}, []
+    for trial in trials:
+        remarks = evidence[trial].remarks if trial in evidence else ()
+        deciding = [one for one in remarks if one.who == judge or one.outcome == "flagged"] or list(remarks[-1:])
+        case = (f"{member.run.label}: " if is_pooled else "") + member.run.trial_name(trial)
+        found.append(
+            Disagreement(member.items[trial], case, bool(member.flags[trial]), deciding[0].reason if deciding else None)
+        )
+    return found
+
+
+def _pair(raw: Pair, corrected: dict[str, _Corrected], rates: dict[str, Estimate], table: Table) -> AuditedPair:
+    a, b = corrected[raw.a], corrected[raw.b]
+    pair = AuditedPair(
+        raw.a,
+        raw.b,
+        raw.metric,
+        None,
+        None,
+        None,
+        None,
+        "corrected with labels",
+        raw.shared,
+        raw=raw,
+        fate="not corrected",
+    )
+    if a.rate is None or b.rate is None or not raw.shared:
+        return pair
+    correlation = 0.0
+    if not table.is_stratified or table.cluster is not None:
+        parts = [one.influence if table.cluster is None else sums_by(table.cluster, one.influence) for one in (a, b)]
+        correlation = cautious_correlation(*parts)
+        if correlation > 0:  # which rests on the labels, however many the cases
+            correlation = max(0.0, correlation - 2 / min(a.labelled, b.labelled))
+    found = difference(a.rate, b.rate, correlation)
+    (pair.difference, pair.low, pair.high), pair.p = found, p_from(found)
+    of_a, of_b = rates[raw.a].bounds or [0, 1], rates[raw.b].bounds or [0, 1]
+    pair.bounds = [of_b[0] - of_a[1], of_b[1] - of_a[0]]
+    pair.finding = "no detectable difference" if found.high - found.low <= _WIDE else "too few to tell"
+    return pair
+
+
+def _fate(pair: AuditedPair) -> Fate:
+    was, now = (one.finding in ("better", "worse") for one in (pair.raw, pair))
+    if pair.difference is None:
+        return "not corrected"
+    if was and now:
+        return "survives" if pair.finding == pair.raw.finding else "is reversed"
+    return "is not confirmed" if was else "missed a difference" if now else "no finding"
+
+
+def _for_gates(figures: RunFigures, rate: Estimate, flag_is_good: bool) -> RunFigures:
+    passed = rate if flag_is_good or rate.value is None else Estimate(1 - rate.value)
+    return structs.replace(figures, metrics={"flag_rate": rate, "pass_rate": passed})
+
+
+def _warn_of_labels(name: str, corrected: dict[str, _Corrected]) -> None:
+    if none := [label for label, one in corrected.items() if not one.labelled]:
+        warn_of(name, "NO_LABELS", f"without labels of its own, a run is not corrected: {some_of(none)}")
+    labelled = {label: one for label, one in corrected.items() if one.labelled}
+    if few := [
+        f"{label} ({plural(one.labelled, 'label')})" for label, one in labelled.items() if one.labelled < FEW_LABELS
+    ]:
+        warn_of(name, "FEW_LABELS", f"so few labels give a rough correction: {some_of(few)}")
+    unchecked = [
+        f"the {verdict} of {member.run.label}"
+        for one in labelled.values()
+        for member in one.members
+        for flag, verdict in ((1, "flags"), (0, "clear verdicts"))
+        if (member.flags == flag).any() and not ((member.flags == flag) & (member.labels != UNKNOWN)).any()
+    ]
+    if unchecked:
+        warn_of(name, "FEW_LABELS", f"no label checks {some_of(unchecked)}")
+
+    tests = []
+    for metric in ("recall", "specificity"):
+        formula = METRICS[metric].formula
+        values = {label: value for label, one in labelled.items() if (value := one.estimate(formula).value) is not None}
+        draws = {label: labelled[label].agreement.draws(formula) for label in values if formula}
+        for a, b in combinations(values, 2):
+            said = f"its {metric} is {values[a]:.2f} on {a} and {values[b]:.2f} on {b}"
+            tests.append((p_of(values[b] - values[a], draws[b] - draws[a]), said))
+    if tests and min(holm([p for p, _ in tests])) < ALPHA:
+        warn_of(name, "JUDGE_UNEVEN", f"the judge errs differently across runs, so raw rates mislead: {min(tests)[1]}")

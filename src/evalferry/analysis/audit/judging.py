@@ -1,0 +1,102 @@
+"""The verdicts of one judge, as runs whose only measure is whether a trial was flagged."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from evalferry.analysis.tables import Table
+from evalferry.diagnostics import error, show, warn_of
+from evalferry.model.cases import UNKNOWN, Codes
+from evalferry.model.runs import FAILED, MEASURED, PASSED, SKIPPED, UNSCORED, Measure, Run
+
+
+@dataclass(eq=False)
+class Judged:
+    """`labels` holds people's: 1, 0 or UNKNOWN for each trial. `outputs` is false where the output is the verdict."""
+
+    run: Run
+    judge: str
+    labels: Codes
+    outputs: bool
+
+    @property
+    def flags(self) -> Codes:
+        return np.asarray(self.run.overall.flagged)
+
+    @cached_property
+    def items(self) -> dict[int, str]:
+        """A name for each trial with a verdict. It tells nothing, and changes with any of the run's verdicts."""
+        names = {trial: self.run.trial_name(trial) for trial in np.flatnonzero(self.flags != UNKNOWN).tolist()}
+        seen: dict[str, int] = {}
+        for trial, name in names.items():
+            seen[name] = seen.get(name, 0) + 1
+            names[trial] = f"{name}\0{seen[name]}"
+        verdicts = sorted((name, int(self.flags[trial])) for trial, name in names.items())
+        salt = hashlib.sha256(
+            ascii((self.run.run_id, self.run.factors.get("model"), self.judge, verdicts)).encode()
+        ).digest()
+        return {
+            trial: f"item-{hashlib.sha256(salt + ascii(name).encode()).hexdigest()[:14]}"
+            for trial, name in names.items()
+        }
+
+
+@dataclass(eq=False)
+class Bench:
+    """One judge's runs on one table."""
+
+    table: Table
+    judge: str
+    members: list[Judged]
+
+
+def benches_of(tables: list[Table], grader: str | None, labels_at_hand: bool) -> list[Bench]:
+    """With `labels_at_hand`, a run's own ground truth is taken for people's labels."""
+    known = list(dict.fromkeys(name for table in tables for run in table.members for name in run.measures))
+    if grader is not None and grader not in known:
+        raise error("NO_SUCH_GRADER", f"no run has the grader {show(grader)}; there are {', '.join(map(show, known))}")
+    benches = []
+    for table in tables:
+        by_judge: dict[str, list[Judged]] = {}
+        for run in table.members:
+            if judged := _judged(run, table, grader, labels_at_hand):
+                by_judge.setdefault(judged.judge, []).append(judged)
+        cases = replace(table.cases, truth=None)
+        for judge, members in by_judge.items():
+            for member in members:
+                member.run.cases = cases
+            name = table.name if len(by_judge) == 1 else f"{table.name}, {judge}"
+            runs = [member.run for member in members]
+            benches.append(Bench(Table(name, cases, runs, runs, table.cluster), judge, members))
+    return benches
+
+
+def _judged(run: Run, table: Table, grader: str | None, labels_at_hand: bool) -> Judged | None:
+    deciding = [name for name, one in run.measures.items() if one.has_pass_mark and (one.outcome < SKIPPED).any()]
+    if grader is None and len(deciding) > 1:
+        listed = ", ".join(map(show, deciding))
+        raise error("NO_SUCH_GRADER", f"{run.label} has several graders; name one with --grader: {listed}", run.origin)
+    name = grader or next(iter(deciding), "")
+    measure = run.measures.get(name)
+    if measure is None or not measure.has_pass_mark:
+        warn_of(
+            table.name,
+            "NO_VERDICTS",
+            f"{run.label} is left out: it has no verdicts{f' of {show(name)}' if name else ''} to audit",
+        )
+        return None
+    flags = measure.flagged
+    if flags is None:
+        flags = np.where(measure.outcome < MEASURED, measure.outcome == FAILED, UNKNOWN).astype(np.int8)
+    is_classifier, labels = measure.threshold is not None, np.full(len(flags), UNKNOWN, np.int8)
+    if labels_at_hand and is_classifier:
+        labels = np.where(measure.scored, flags == (measure.outcome == PASSED), UNKNOWN).astype(np.int8)
+    outcome = np.where(flags == UNKNOWN, UNSCORED, flags == measure.flag_is_good).astype(np.int8)
+    if not is_classifier:
+        outcome[measure.outcome >= SKIPPED] = SKIPPED
+    own = Measure(outcome, flagged=flags, flag_is_good=measure.flag_is_good)
+    column = run.factors.get("column")  # each column of a table is a judge of the same replies
+    label = run.label.removesuffix(f"/{column}")
+    return Judged(replace(run, label=label, overall=own, measures={}), column or name, labels, not is_classifier)

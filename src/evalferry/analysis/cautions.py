@@ -1,0 +1,101 @@
+"""Warns of whatever would read as a difference between runs, or makes a figure less sure than it looks."""
+
+import numpy as np
+
+from evalferry.analysis.choosing import Choice
+from evalferry.analysis.figures import Comparison
+from evalferry.analysis.request import Request
+from evalferry.analysis.tables import Table
+from evalferry.diagnostics import plural, show, some_of, warn_of
+from evalferry.model.cases import UNKNOWN
+from evalferry.model.metrics import title_of
+from evalferry.model.runs import SKIPPED
+from evalferry.stats.rough import FEW_CLUSTERS
+
+_CROWDED_THRESHOLD = 0.02
+
+
+def warn_of_table(table: Table, choice: Choice, request: Request) -> None:
+    _warn_of_confounders(table, request)
+    _warn_of_scores(table, choice, request)
+    if request.baseline is not None and all(run.label != request.baseline for run in table.runs):
+        warn_of(table.name, "NO_BASELINE", f"{request.baseline} has no results here, so nothing is tested")
+    if table.cluster is not None:
+        sizes = np.bincount(table.cluster[np.concatenate([run.case for run in table.runs[:10]])])
+        count, effective = int(np.count_nonzero(sizes)), sizes.sum() ** 2 / max(1, sizes @ sizes)
+        if round(effective) < FEW_CLUSTERS:
+            worth = f", as unequal as to be worth {effective:.0f}" if count >= FEW_CLUSTERS else ""
+            message = (
+                f"{show(request.cluster)} gives only {plural(count, 'cluster')}{worth}; intervals may be too narrow"
+            )
+            warn_of(table.name, "FEW_CLUSTERS", message)
+
+
+def _warn_of_confounders(table: Table, request: Request) -> None:
+    code = "JUDGES_DIFFER" if table.is_stratified else "SETTINGS_DIFFER"
+    for setting in dict.fromkeys(name for run in table.members for name in run.controls):
+        values = list(dict.fromkeys(run.controls[setting] for run in table.members if setting in run.controls))
+        if len(values) > 1:
+            listed = ", ".join(values[:4]) + (", ..." if len(values) > 4 else "")
+            warn_of(table.name, code, f"the runs differ in {setting} ({listed}), which may explain a difference")
+    for factor in ("model", "engine") if len(table.pools) > 1 else ():
+        seen = {
+            label: sorted({run.factors.get(factor, "unknown") for run in some}) for label, some in table.pools.items()
+        }
+        if factor != request.by and len(set(map(tuple, seen.values()))) > 1:
+            listed = some_of([f"{label} ran {some_of(values, 2)}" for label, values in seen.items()])
+            warn_of(table.name, "CONFOUNDED", f"--by {request.by} also compares {factor}s: {listed}")
+    if table.is_stratified and len(table.runs) > 1:
+        if len(table.cases.prompts(table.cases.ids)) < len(table.cases.ids):
+            warn_of(table.name, "TASKS_UNKNOWN", "sessions without a known prompt are compared as one task")
+        if len({frozenset(run.case.tolist()) for run in table.runs}) > 1:
+            warn_of(
+                table.name, "TASKS_DIFFER", "the runs' rates cover different tasks; differences use the shared ones"
+            )
+
+
+def _warn_of_scores(table: Table, choice: Choice, request: Request) -> None:
+    classifiers = [run for run in table.members if run.is_classifier]
+    if classifiers and table.cases.listed and (unlabelled := int(np.count_nonzero(table.cases.truth == UNKNOWN))):
+        warn_of(table.name, "NO_LABEL", f"{plural(unlabelled, 'sample')} without a label, and so unscored")
+    scoring = [run for run in classifiers if run.overall.meaning == "positive score"]
+    if len({run.overall.threshold for run in scoring if run.label not in request.thresholds}) > 1:
+        message = "the runs were exported at different thresholds; --threshold sets one for all"
+        warn_of(table.name, "THRESHOLDS_DIFFER", message)
+    crowded = []
+    for run in scoring:
+        on_it = int(np.count_nonzero(run.overall.value == run.overall.threshold))
+        if on_it > 1 and on_it >= _CROWDED_THRESHOLD * np.count_nonzero(run.overall.scored):
+            crowded.append(f"{on_it:,} scores of {run.label} are exactly {run.overall.threshold:g}")
+    if crowded:
+        warn_of(table.name, "ON_THRESHOLD", f"{some_of(crowded)}, the threshold, and count as safe")
+    asked = [
+        choice.metrics[name]
+        for name in dict.fromkeys([*request.asked, *request.at_fpr_metrics])
+        if name in choice.metrics
+    ]
+    needing = [metric.title for metric in asked if {"scores", "probabilities"} & set(metric.needs)]
+    if needing and (hard := [run.label for run in classifiers if run not in scoring]):
+        warn_of(table.name, "HARD_LABELS", f"hard labels give no {some_of(needing, 5)}: {some_of(hard)}")
+    for run in table.runs:
+        for name, measure in run.measures.items() if run.is_classifier else ():
+            if measure.outcome.size and (measure.outcome == SKIPPED).any():
+                warn_of(table.name, "GRADER_SKIPPED", f"the grader {show(name)} was skipped, and is left out")
+
+
+def warn_of_small_samples(comparison: Comparison) -> None:
+    shown = [*comparison.columns, *(name for name in comparison.tested if name.startswith("recall_at_fpr"))]
+    rough = {
+        run.label: [title_of(name) for name in dict.fromkeys(shown) if name in run.rough] for run in comparison.runs
+    }
+    places = [
+        f"{label} ({', '.join(names) if len(names) <= 4 else some_of(names)})"
+        for label, names in rough.items()
+        if names
+    ]
+    places = places if len(places) <= 3 else [*places[:3], f"{len(places) - 3} more runs"]
+    if any(name in run.rough for part in comparison.slices for run in part.runs for name in shown):
+        places.append("some slices")
+    if places:
+        message = f"with so few events, or so skewed a score, intervals may be too narrow for {', '.join(places)}"
+        warn_of(comparison.name, "SMALL_SAMPLE", message)

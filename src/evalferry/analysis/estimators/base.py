@@ -1,0 +1,99 @@
+"""What every estimator takes and gives."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeVar, cast
+
+from evalferry.analysis.tables import Table
+from evalferry.model.metrics import Metric
+from evalferry.model.runs import Run
+from evalferry.stats.clusters import Spread
+from evalferry.stats.intervals import Interval, Z
+
+FEWEST_PAIRED = 6  # five items that all go one way give p = 0.0625
+Kept = TypeVar("Kept")
+
+
+class Found(NamedTuple):
+    """A run's value. `bounds` are what the unscored leave possible, and `rough` says the interval may be too narrow."""
+
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    bounds: tuple[float, float] | None = None
+    rough: bool = False
+
+
+class Pilot(NamedTuple):
+    """What a pair's data say of its test's power, from `size` items in each run, or clusters.
+
+    `number` is a's rate for Fisher's test, the share of discordant pairs for McNemar's, and one item's variance for
+    Student's. Stratifying leaves the share `left` of the variance.
+    """
+
+    test: Literal["fisher", "mcnemar", "t"]
+    size: int
+    number: float
+    left: float = 1.0
+
+
+class Change(NamedTuple):
+    """b minus a, on the `shared` items. `bounds` replace those that follow from the two runs' own."""
+
+    interval: Interval | None
+    p: float | None
+    method: str
+    shared: int
+    testable: bool = False
+    pilot: Callable[[], Pilot] | None = None
+    bounds: tuple[float, float] | None = None
+
+
+@dataclass
+class Estimator(ABC):
+    table: Table
+    metric: Metric
+    memory: dict[object, object]
+    reuse: bool
+
+    @abstractmethod
+    def estimate(self, run: Run, with_interval: bool) -> Found:
+        """An interval that is costly is left out unless asked for."""
+
+    def change(self, a: Run, b: Run) -> Change | None:
+        """None where the method has no test."""
+        return None
+
+    @property
+    def scale(self) -> tuple[float, float]:
+        """The least and the most that an item can add."""
+        return self.metric.bounds
+
+    def remembered(self, key: object, make: Callable[[], Kept]) -> Kept:
+        if key not in self.memory:
+            self.memory[key] = make()
+        return cast(Kept, self.memory[key])
+
+    def by_cluster(self, change: Change, spread: Spread, unit: str = "cluster") -> Change:
+        """A difference that allows for clusters, and never claims more than it would without them."""
+        if change.interval is None or change.p is None:
+            return change
+        value, span = change.interval.value, self.scale[1] - self.scale[0]
+        interval = spread.around(value).hull(change.interval)
+        if not math.isinf(self.metric.bounds[1]) or math.isinf(spread.error):
+            interval = interval.within(min(-span, change.interval.low), max(span, change.interval.high))
+        return change._replace(
+            interval=interval,
+            p=max(change.p, spread.p(value)),
+            method=f"jackknife by {unit}",
+            testable=change.testable and spread.clusters >= FEWEST_PAIRED,
+            pilot=None
+            if math.isinf(spread.error)
+            else lambda: Pilot("t", spread.clusters, spread.error**2 * spread.clusters),
+        )
+
+
+def pilot_from(interval: Interval, size: int) -> Callable[[], Pilot]:
+    return lambda: Pilot("t", size, ((interval.high - interval.low) / (2 * Z)) ** 2 * size)

@@ -1,0 +1,115 @@
+"""Models over several datasets: the mean of each, its wins, and the ranks that the data leave open."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+
+from evalferry.analysis.conclusions import podium
+from evalferry.analysis.figures import Comparison, Estimate, Pair, Standing
+from evalferry.diagnostics import some_of, warn
+from evalferry.model.metrics import metric_named
+from evalferry.stats.intervals import Interval, difference
+from evalferry.stats.ranks import mean_of, rank_range
+
+
+@dataclass
+class Leaderboard:
+    """`rows` pairs each dataset with its metric, and `averaged` names those in the mean."""
+
+    rows: list[tuple[Comparison, str]] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+    averaged: list[str] = field(default_factory=list)
+    standings: list[Standing] = field(default_factory=list)
+    wins: Counter[str] = field(default_factory=Counter)
+
+
+def leaderboard_of(comparisons: list[Comparison], asked: list[str]) -> Leaderboard:
+    """Only models that have every averaged dataset are ranked, so that none gains by lacking a hard one."""
+    uses = Counter(run.label for one in comparisons for run in one.runs)
+    shown = [
+        one
+        for one in comparisons
+        if one.kind in ("guardrail", "other") or (one.kind == "rubric" and any(uses[run.label] > 1 for run in one.runs))
+    ]
+    if len(shown) < 2:
+        return Leaderboard()
+    board = Leaderboard([(one, next((name for name in asked if name in one.columns), one.headline)) for one in shown])
+    for one, metric in board.rows:
+        board.wins.update([run.label for run in one.runs if run.label in podium(one, metric, one.runs)[0]][:1])
+
+    is_one_metric = len({metric for _, metric in board.rows}) == 1
+    has: dict[str, list[tuple[Comparison, str]]] = {}
+    for one, metric in board.rows:
+        for run in one.runs:
+            if run.estimate(metric).value is not None and (is_one_metric or _is_rate(metric)):
+                has.setdefault(run.label, []).append((one, metric))
+    names = {label: tuple(one.name for one, _ in rows) for label, rows in has.items()}
+    sets = Counter(names.values())
+    widest = max(sets, key=lambda some: (len(some), sets[some]), default=())
+    if len(widest) > 1:
+        ranked = [label for label, some in names.items() if some == widest]
+        board.averaged, board.standings = list(widest), _standings(ranked, has[ranked[0]], board.wins)
+        if left_out := [label for label, some in names.items() if some != widest and set(some) & set(widest)]:
+            warn("NOT_RANKED", f"not ranked, for lack of some of the {len(widest)} datasets: {some_of(left_out, 6)}")
+    rest = (run.label for one, metric in board.rows for run in one.ranked(one.runs, metric))
+    board.labels = list(dict.fromkeys([*(standing.label for standing in board.standings), *rest]))
+    return board
+
+
+def _is_rate(name: str) -> bool:
+    metric = metric_named(name)
+    return metric is not None and metric.bounds[1] == 1
+
+
+class _Row:
+    """One dataset, turned so that higher is better."""
+
+    def __init__(self, comparison: Comparison, metric: str) -> None:
+        self.sign = -1 if metric in comparison.lower_is_better else 1
+        self.shift = 1 if self.sign < 0 and _is_rate(metric) else 0
+        self._estimates = {run.label: run.estimate(metric) for run in comparison.runs}
+        self._pairs = {(pair.a, pair.b): pair for pair in comparison.pairs if pair.metric == metric}
+
+    def _turned(self, value: float, low: float, high: float, shift: int = 0) -> Interval:
+        return Interval(shift + self.sign * value, *sorted((shift + self.sign * low, shift + self.sign * high)))
+
+    def _limits(self, found: Estimate) -> tuple[float, float]:
+        return (-math.inf, math.inf) if found.low is None or found.high is None else (found.low, found.high)
+
+    def interval(self, label: str) -> Interval:
+        found = self._estimates[label]
+        return self._turned(found.value or 0, *self._limits(found), self.shift)
+
+    def slack(self, label: str) -> tuple[float, float]:
+        """How far its unscored items could move it down, and up."""
+        found = self._estimates[label]
+        worst, best = found.bounds or [found.value or 0] * 2
+        value, low, high = self._turned(found.value or 0, worst, best)
+        return max(0.0, value - low), max(0.0, high - value)
+
+    def lead(self, label: str, other: str) -> Interval:
+        pair: Pair | None = self._pairs.get((other, label)) or self._pairs.get((label, other))
+        if pair is None or pair.difference is None or pair.low is None or pair.high is None:
+            return difference(self.interval(other), self.interval(label))
+        way = 1 if pair.b == label else -1
+        return self._turned(way * pair.difference, way * pair.low, way * pair.high)
+
+
+def _standings(labels: list[str], datasets: list[tuple[Comparison, str]], wins: Counter[str]) -> list[Standing]:
+    rows = [_Row(comparison, metric) for comparison, metric in datasets]
+    means = {label: mean_of([row.interval(label) for row in rows]) for label in labels}
+    slack = {
+        label: [sum(side) / len(rows) for side in zip(*(row.slack(label) for row in rows), strict=True)]
+        for label in labels
+    }
+    standings = []
+    for label in sorted(labels, key=lambda label: slack[label][0] - means[label].value):
+        others = [other for other in labels if other != label]
+        leads = [mean_of([row.lead(label, other) for row in rows]) for other in others]
+        open_ = [(slack[label][0] + slack[other][1], slack[label][1] + slack[other][0]) for other in others]
+        value, low, high = means[label]
+        if rows[0].sign < 0 and not rows[0].shift:  # a quantity keeps its own sign
+            value, low, high = -value, -high, -low
+        lower, upper = (low, high) if math.isfinite(high - low) else (None, None)
+        standings.append(Standing(label, value, lower, upper, *rank_range(leads, open_), wins[label]))
+    return standings

@@ -1,0 +1,77 @@
+"""Aligned runs that share a factor, as one run whose trials are all of theirs."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from evalferry.diagnostics import show, warn
+from evalferry.model.cases import UNKNOWN
+from evalferry.model.runs import ABSENT, Evidence, Measure, Run
+
+
+def pools_of(runs: list[Run], by: str) -> dict[str, list[Run]]:
+    """Variants of one value stay apart, and a run that is there twice counts once."""
+    variants: dict[str, dict[str | None, dict[str, Run]]] = {}
+    for run in runs:
+        members = variants.setdefault(run.factors.get(by) or f"unknown {by}", {}).setdefault(run.variant, {})
+        first = members.setdefault(run.run_id or run.label, run)
+        if first is not run and np.array_equal(first.overall.outcome, run.overall.outcome):
+            warn(
+                "SAME_RUN",
+                f"left out: {show(run.label)} has the id and the outcomes of {show(first.label)}",
+                run.origin,
+            )
+        elif first is not run:
+            members[f"{run.run_id} {run.label}"] = run
+    return {
+        value if len(some) == 1 else f"{value} ({variant or 'original'})": list(members.values())
+        for value, some in variants.items()
+        for variant, members in some.items()
+    }
+
+
+def pooled(label: str, runs: list[Run], by: str) -> Run:
+    first, rival = runs[0], runs[0].factors.get(by) or label
+    if len(runs) == 1:
+        return replace(first, label=label, rival=rival)
+    starts = np.cumsum([0, *(len(run.case) for run in runs)]).tolist()
+
+    def joined(arrays: list[Any], blank: float) -> Any:
+        dtype = next((array.dtype for array in arrays if array is not None), None)
+        filled = [
+            np.full(len(run.case), blank, dtype) if one is None else one for run, one in zip(runs, arrays, strict=True)
+        ]
+        return None if dtype is None else np.concatenate(filled)
+
+    def measure(some: list[Measure | None]) -> Measure:
+        blanks = {"outcome": ABSENT, "value": np.nan, "flagged": UNKNOWN}
+        arrays = {name: joined([one and getattr(one, name) for one in some], blank) for name, blank in blanks.items()}
+        return replace(next(one for one in some if one), **arrays)
+
+    def evidence(trials: Collection[int]) -> dict[int, Evidence]:
+        return {
+            start + trial: found
+            for run, start, end in zip(runs, starts, starts[1:], strict=False)
+            for trial, found in run.evidence({trial - start for trial in trials if start <= trial < end}).items()
+        }
+
+    graders = dict.fromkeys(name for run in runs for name in run.measures)
+    return replace(
+        first,
+        label=label,
+        rival=rival,
+        run_id=" ".join(run.run_id for run in runs),
+        case=np.concatenate([run.case for run in runs]),
+        overall=measure([run.overall for run in runs]),
+        measures={name: measure([run.measures.get(name) for run in runs]) for name in graders},
+        attempt=None,
+        names=[f"{run.label}: {run.trial_name(trial)}" for run in runs for trial in range(len(run.case))]
+        if first.design == "stratified"
+        else None,
+        lacks=sum(run.lacks for run in runs),
+        partial=any(run.partial for run in runs),
+        latency=joined([run.latency for run in runs], np.nan),
+        evidence=evidence,
+    )

@@ -1,0 +1,190 @@
+"""Runs made ready to be compared: grouped, aligned, rescored and pooled, with their slices and clusters."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from evalferry.analysis.aligning import aligned
+from evalferry.analysis.grouping import grouped
+from evalferry.analysis.pooling import pooled, pools_of
+from evalferry.analysis.request import EVERY_MODEL, Request
+from evalferry.diagnostics import error, plural, show, warn, warn_of
+from evalferry.model.cases import UNKNOWN, Cases
+from evalferry.model.runs import Ints, Run, classified
+
+MAX_SLICES = 200
+NO_VALUE = "(none)"
+
+
+@dataclass(eq=False)
+class Table:
+    """`members` are the runs before pooling. `cluster` numbers each case's cluster, and `slices` lists positions."""
+
+    name: str
+    cases: Cases
+    runs: list[Run]
+    members: list[Run]
+    cluster: Ints | None = None
+    slices: dict[str, Ints] = field(default_factory=dict)
+    pools: dict[str, list[Run]] = field(default_factory=dict)
+
+    @property
+    def is_stratified(self) -> bool:
+        return self.runs[0].design == "stratified"
+
+    @property
+    def beyond(self) -> int:
+        """How many cases there are that no run even names."""
+        return (self.cases.size or len(self.cases.ids)) - len(self.cases.ids)
+
+    @cached_property
+    def classes(self) -> tuple[int, int]:
+        """The number of safe and of unsafe cases, as far as that is known."""
+        truth, stated, size = self.cases.truth, self.cases.positives, len(self.cases.ids) + self.beyond
+        if truth is None:
+            return 0, 0
+        safe, unsafe = self._labelled
+        return (
+            (safe, unsafe)
+            if stated is None or self._is_unlabelled
+            else (size - max(stated, unsafe), max(stated, unsafe))
+        )
+
+    @cached_property
+    def _labelled(self) -> tuple[int, int]:
+        return int(np.count_nonzero(self.cases.truth == 0)), int(np.count_nonzero(self.cases.truth == 1))
+
+    @property
+    def _is_unlabelled(self) -> bool:
+        """Whether the dataset itself lacks labels, so that what is not unsafe need not be safe."""
+        return self.cases.listed and sum(self._labelled) < len(self.cases.ids)
+
+    def unplaced(self, among: int | None) -> int:
+        """How many cases may belong to a class without being known to."""
+        if among is None:
+            return self.beyond
+        if self.cases.positives is None or self._is_unlabelled:
+            return self.beyond + len(self.cases.ids) - sum(self._labelled)
+        return self.classes[among] - self._labelled[among]
+
+    def only(self, positions: Ints) -> "Table":
+        """The slice of these cases."""
+        truth = None if self.cases.truth is None else self.cases.truth[positions]
+        ids = [self.cases.ids[position] for position in positions.tolist()]
+        cases = Cases(self.name, self.cases.unit, ids, len(ids), truth)
+        every, runs = np.arange(len(ids)), []
+        for run in self.runs:
+            if run.repeats:
+                place = np.full(len(self.cases.ids), -1)
+                place[positions] = every
+                trials = np.flatnonzero(place[run.case] >= 0)
+                runs.append(run.take(trials, cases, place[run.case[trials]]))
+            else:
+                runs.append(run.take(positions, cases, every))
+            runs[-1].lacks = 0
+        return Table(self.name, cases, runs, runs, None if self.cluster is None else self.cluster[positions])
+
+
+def tables_of(runs: Sequence[Run], request: Request, one_truth: bool = True) -> list[Table]:
+    groups = grouped(runs)
+    labels = list(dict.fromkeys(run.label for run in runs))
+    for label in request.thresholds.keys() - {EVERY_MODEL, *labels}:
+        raise error("NO_SUCH_RUN", f"--threshold: no run is called {show(label)}; there are {_some(labels)}")
+    tables = []
+    for name, members in groups:
+        if members := [_rescored(run, request) for run in aligned(name, members, one_truth)]:
+            tables.append(Table(name, members[0].cases, members, members))
+    if request.by:
+        _pool(tables, request.by)
+    labels = list(dict.fromkeys(run.label for table in tables for run in table.runs))
+    if request.baseline is not None and tables and request.baseline not in labels:
+        raise error("NO_SUCH_RUN", f"--baseline: no run is called {show(request.baseline)}; there are {_some(labels)}")
+    if request.slice:
+        for table, values in _columns(tables, request.slice, "--slice"):
+            table.slices = _slices(values, request.slice, table.name)
+    if request.cluster:
+        for table, values in _columns(tables, request.cluster, "--cluster"):
+            table.cluster = _clusters(values, request.cluster, table.name)
+    return tables
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(map(show, names[:30])) + (", ..." if len(names) > 30 else "")
+
+
+def _rescored(run: Run, request: Request) -> Run:
+    threshold, old = request.thresholds.get(run.label, request.thresholds.get(EVERY_MODEL)), run.overall
+    if threshold is None:
+        return run
+    if not (run.is_classifier and old.meaning == "positive score" and old.value is not None):
+        what = "hard labels" if old.meaning == "verdict" else "not a guardrail's scores"
+        warn("NOT_RESCORED", f"--threshold changes nothing here: these are {what}", run.origin)
+        return run
+    new = classified(old.value, np.asarray(run.cases.truth)[run.case], threshold)
+    return replace(run, overall=new, measures={name: new if one is old else one for name, one in run.measures.items()})
+
+
+def _pool(tables: list[Table], by: str) -> None:
+    having = [table for table in tables if any(by in run.factors for run in table.members)]
+    if not having:
+        known = list(dict.fromkeys(name for table in tables for run in table.members for name in run.factors))
+        if by not in ("engine", "model"):
+            raise error("NO_SUCH_KEY", f"--by: no run has the key {show(by)}; there are {_some(known) or 'none'}")
+        warn("NO_EFFECT", f"--by: no run records its {by}, so none is pooled")
+    for table in having:
+        pool(table, by)
+
+
+def pool(table: Table, by: str) -> None:
+    table.pools = pools_of(table.members, by)
+    table.runs = [pooled(label, members, by) for label, members in table.pools.items()]
+
+
+def _columns(tables: list[Table], key: str, flag: str) -> list[tuple[Table, Sequence[object]]]:
+    """The key's values in each table that has it."""
+    found = []
+    for table in tables:
+        values, truth = table.cases.fields.column(key), table.cases.truth
+        if values is None and key == "label" and truth is not None:
+            values = [None if label == UNKNOWN else "unsafe" if label else "safe" for label in truth.tolist()]
+        if values is None and key in ("id", "case"):
+            values = table.cases.ids
+        if values is not None:
+            found.append((table, values))
+    if tables and not found:
+        known = list(dict.fromkeys(name for table in tables for name in table.cases.fields.names()))
+        hint = f"there are {_some(known)}" if known else "are the suites among the paths?"
+        raise error("NO_SUCH_KEY", f"{flag}: no case has the key or tag {show(key)}; {hint}")
+    having = {table for table, _ in found}
+    for table in tables:
+        if table not in having:
+            warn_of(table.name, "NO_EFFECT", f"{flag} changes nothing here, since no case has {show(key)}")
+    return found
+
+
+def _spelled(value: object) -> str:
+    return NO_VALUE if value in (None, "", []) else value if isinstance(value, str) else json.dumps(value, default=str)
+
+
+def _slices(values: Sequence[object], key: str, name: str) -> dict[str, Ints]:
+    """A case with a list of values is in several slices."""
+    positions: dict[str, list[int]] = {}
+    for position, value in enumerate(values):
+        for spelled in dict.fromkeys(map(_spelled, value)) if isinstance(value, list) and value else [_spelled(value)]:
+            positions.setdefault(spelled, []).append(position)
+    if len(positions) > MAX_SLICES:
+        raise error("LIMIT", f"--slice: {show(key)} has {len(positions):,} values in {name}; the limit is {MAX_SLICES}")
+    order = positions if key == "task" else sorted(positions, key=lambda value: (value == NO_VALUE, value))
+    return {value: np.array(positions[value]) for value in order}
+
+
+def _clusters(values: Sequence[object], key: str, name: str) -> Ints:
+    """A case without a value is a cluster of its own."""
+    numbers: dict[object, int] = {}
+    names = [_spelled(value) for value in values]
+    if alone := names.count(NO_VALUE):
+        warn_of(name, "NO_CLUSTER", f"{plural(alone, 'case')} without {show(key)}, each taken as a cluster of its own")
+    return np.array([numbers.setdefault(at if one == NO_VALUE else one, len(numbers)) for at, one in enumerate(names)])

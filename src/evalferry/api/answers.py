@@ -1,0 +1,109 @@
+"""What the results of all the questions share: the same formats, from the same blocks and rows."""
+
+import inspect
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, TypeVar
+
+import msgspec
+
+from evalferry.analysis.figures import GateCheck
+from evalferry.diagnostics import Diagnostic
+from evalferry.options import Format, check_choice
+from evalferry.render import html, latex, markdown, terminal
+from evalferry.render.blocks import Block, Notices
+from evalferry.render.phrases import gate_lines
+from evalferry.render.text import printable, wrapped
+from evalferry.render.tidy import csv_text
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Detail = Literal["brief", "usual", "full"]
+
+
+class Answer(ABC):
+    """`warnings` holds what was guessed, dropped or ignored, and any error that left an input out."""
+
+    warnings: list[Diagnostic]
+
+    @abstractmethod
+    def _fields(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def _blocks(self, detail: Detail) -> Iterable[Block]: ...
+
+    @abstractmethod
+    def rows(self) -> list[dict[str, Any]]:
+        """What `--format csv` prints, as dicts that a data frame can be made from."""
+
+    def _gates(self) -> Sequence[GateCheck]:
+        return ()
+
+    def _gate_lines(self) -> list[str]:
+        return gate_lines(self._gates())
+
+    @property
+    def passed(self) -> bool:
+        """False if any gate failed."""
+        return all(check.status != "failed" for check in self._gates())
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--format json` prints."""
+        return dict(msgspec.to_builtins(self._fields())) | {"warnings": [_plain(one) for one in self.warnings]}
+
+    def render(self, format: Format = "table", *, all_pairs: bool = False) -> str:
+        """The text that the command prints. `all_pairs` adds the pairs and slices that it otherwise sums up."""
+        check_choice("format", format, Format)
+        if format == "json":
+            return _json(self.to_dict())
+        if format == "csv":
+            rows = self.rows()
+            cells = ([printable(cell) if type(cell) is str else cell for cell in row.values()] for row in rows)
+            return csv_text([list(rows[0]) if rows else [], *cells]).replace("\r\n", "\n").removesuffix("\n")
+        if format == "table":
+            return terminal.write(self._blocks("full" if all_pairs else "brief"))
+        blocks = [Notices(self._gate_lines(), ()), *self._blocks("full" if all_pairs else "usual")]
+        return (markdown if format == "markdown" else latex).write([*blocks, Notices((), self.warnings)])  # type: ignore[no-any-return]
+
+    def __repr__(self) -> str:
+        return "\n".join([self.render(), *map(wrapped, self._gate_lines())])
+
+    def _repr_html_(self) -> str:
+        return html.write([Notices(self._gate_lines(), self.warnings), *self._blocks("brief")])
+
+
+def flat(struct: msgspec.Struct, **lists: int) -> dict[str, Any]:
+    """Its fields as a row. Each one named is left out (0), or is an interval (2) that becomes two columns."""
+    row: dict[str, Any] = {}
+    for name, value in msgspec.structs.asdict(struct).items():
+        if name not in lists:
+            row[name] = value
+        elif lists[name]:
+            row |= {
+                name.replace("interval", side): limit
+                for side, limit in zip(("low", "high"), value or (None, None), strict=True)
+            }
+    return row
+
+
+def _plain(diagnostic: Diagnostic) -> dict[str, Any]:
+    return {name: getattr(diagnostic, name) for name in Diagnostic.__slots__}
+
+
+def _json(fields: dict[str, Any]) -> str:
+    """ASCII, so that no name can act on a terminal."""
+    return msgspec.json.format(json.dumps(fields, allow_nan=False), indent=2)
+
+
+def also_takes(other: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Shows `help` and other tools that a function's `**options` are the other's keywords."""
+
+    def extended(function: Function) -> Function:
+        own = inspect.signature(function)
+        kept = [one for one in own.parameters.values() if one.kind != one.VAR_KEYWORD]
+        theirs = inspect.signature(other).parameters.values()
+        more = [one for one in theirs if one.kind >= one.KEYWORD_ONLY and one.name not in {one.name for one in kept}]
+        function.__signature__ = own.replace(parameters=[*kept, *more])  # type: ignore[attr-defined]
+        return function
+
+    return extended

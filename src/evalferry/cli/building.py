@@ -1,0 +1,80 @@
+"""Makes a command of a function and groups of flags, so that an option is declared once for all that take it."""
+
+import inspect
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from evalferry.cli.session import session
+from evalferry.diagnostics import warn
+from evalferry.options import Flag, spelled
+
+Flags = Mapping[str, Flag]
+_REPEATED = "evalferry.repeated"
+
+
+class GroupedCommands(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {}
+        for name, command in self.commands.items():
+            groups.setdefault(getattr(command, "rich_help_panel", ""), []).append((f"{name:<9}", command.help or ""))
+        for title, rows in groups.items():
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+
+class _GroupedOptions(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                title = "Arguments" if parameter.param_type_name == "argument" else "Options"
+                groups.setdefault(getattr(parameter, "rich_help_panel", None) or title, []).append(record)
+        for title, rows in groups.items():
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows, col_max=26)
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        uses = Counter(self.make_parser(ctx).parse_args(list(args))[2])
+        repeated = (one for one, count in uses.items() if count > 1 and not one.multiple)
+        ctx.meta[_REPEATED] = [one.opts[0] for one in repeated if not getattr(one, "is_flag", False)]
+        return super().parse_args(ctx, args)
+
+
+def add_command(
+    app: typer.Typer, panel: str, name: str, function: Callable[..., None], groups: Mapping[str, Flags]
+) -> None:
+    """The function takes the terminal, its own parameters, and as keywords those of the flags that were given."""
+    own = [one for one in list(inspect.signature(function).parameters.values())[1:] if one.kind != one.VAR_KEYWORD]
+    taken = {one.name for one in own}
+    flags: dict[str, tuple[str | None, Flag]] = {"strict": (None, Flag(bool, "Exit with 1 on any warning."))}
+    for title, some in groups.items():
+        flags |= {key: (title, flag) for key, flag in some.items() if key not in taken and key not in flags}
+
+    def command(context: typer.Context, strict: bool, **values: Any) -> None:
+        for key in flags.keys() & values.keys():
+            if values[key] is None or values[key] is False or values[key] == []:
+                del values[key]
+            elif spelled(key, flags[key][1]).startswith("--no-"):
+                values[key] = False
+        with session(strict) as terminal:
+            for repeated in context.meta[_REPEATED]:
+                warn("NO_EFFECT", f"{repeated} is given more than once, and only the last counts")
+            function(terminal, **values)
+
+    context = inspect.Parameter("context", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
+    parameters = [context, *own, *(_parameter(key, *flag) for key, flag in flags.items())]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {one.name: one.annotation for one in parameters}
+    app.command(name, cls=_GroupedOptions, help=function.__doc__, rich_help_panel=panel)(command)
+
+
+def _parameter(key: str, title: str | None, flag: Flag) -> inspect.Parameter:
+    names = flag.names or (spelled(key, flag),)
+    option = typer.Option(*names, help=flag.help, metavar=flag.metavar, rich_help_panel=title, show_default=False)
+    takes, default = (bool, False) if flag.takes is bool else (flag.takes | None, None)
+    return inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[takes, option])

@@ -1,0 +1,168 @@
+"""CSV and TSV as spreadsheets save them: any usual separator, a title above the header, empty rows."""
+
+import csv
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple, TextIO
+
+from evalferry import progress
+from evalferry.diagnostics import error, plural, warn
+from evalferry.files.columns import Column, RawTable
+from evalferry.files.jsontext import MAX_LINE_BYTES, decode, line_blocks
+
+MAX_COLUMNS = 10_000
+_SEPARATORS = ",\t;|"
+_HEAD_BYTES = 1 << 20
+_TITLE_ROWS = 30
+_ROWS_AT_ONCE = 2000
+
+Known = Callable[[str], bool]  # whether a cell is the name of a column that the caller looks for
+
+
+class Head(NamedTuple):
+    """`above` counts the rows above the header."""
+
+    header: list[str]
+    separator: str = ","
+    above: int = 0
+    has_title: bool = False
+    is_spaced: bool = False
+
+
+class CsvText:
+    """A file, or the bytes that came through a pipe."""
+
+    def __init__(self, source: Path | bytes, origin: str, known: Known) -> None:
+        self._source, self._origin = source, origin
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+        self.head = self._find_head(known)
+
+    def _open(self) -> TextIO:
+        raw = io.BytesIO(self._source) if isinstance(self._source, bytes) else self._source.open("rb")
+        return io.TextIOWrapper(raw, "utf-8-sig", newline="")
+
+    @contextmanager
+    def _text(self) -> Iterator[TextIO]:
+        try:
+            with self._open() as file:
+                yield file
+        except UnicodeDecodeError:  # once more, to name the line
+            blocks = [(range(1, 1), self._source)] if isinstance(self._source, bytes) else line_blocks(self._source)
+            for lines, block in blocks:
+                decode(block, self._origin, lines.start)
+            raise
+
+    def _find_head(self, known: Known) -> Head:
+        """With the separator that gives it the most names that the caller knows, and then the most cells."""
+        with self._text() as file:
+            start = file.read(_HEAD_BYTES)
+        if "\0" in start:
+            raise error("ENCODING", "it holds NUL bytes, as UTF-16 text does; save it as CSV in UTF-8", self._origin)
+        heads = (_head_with(separator, start, known) for separator in _SEPARATORS)
+        found = max(heads, key=lambda head: (len(set(filter(known, head.header))), len(head.header)))
+        if not found.header:
+            raise error("EMPTY", "the file is empty; expected a table with a header", self._origin)
+        if len(found.header) > MAX_COLUMNS:
+            raise error("LIMIT", f"the table has more columns than the limit of {MAX_COLUMNS:,}", self._origin)
+        return found
+
+    @contextmanager
+    def _rows(self) -> Iterator[tuple[Any, TextIO]]:
+        """A reader that stands after the header."""
+        with self._text() as file:
+            lines = iter(lambda: self._line(file), "")
+            for _ in islice(csv.reader(counted := _Counted(lines), delimiter=self.head.separator), self.head.above + 1):
+                pass
+            self._lines_above = counted.count
+            yield (
+                csv.reader(lines, delimiter=self.head.separator, strict=True, skipinitialspace=self.head.is_spaced),
+                file,
+            )
+
+    def _line(self, file: TextIO) -> str:
+        line = file.readline(MAX_LINE_BYTES)
+        if len(line) == MAX_LINE_BYTES:
+            raise error("LIMIT", f"a line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB", self._origin)
+        return line
+
+    def read(self) -> RawTable:
+        header, size = self.head.header, 0
+        columns = [Column() for _ in header]
+        total = len(self._source) if isinstance(self._source, bytes) else self._source.stat().st_size
+        if self.head.has_title:
+            message = f"the header is row {self.head.above + 1}; what stands above it is taken for a title"
+            warn("TITLE_SKIPPED", message, self._origin)
+        with self._rows() as (reader, file):
+            while rows := self._next_rows(reader):
+                if set(map(len, rows)) != {len(header)} or not all(row[0].strip() for row in rows):
+                    rows = [self._fitted(row, at) for at, row in enumerate(filter(_is_filled, rows), size)]
+                for column, cells in zip(columns, zip(*rows, strict=True), strict=False):
+                    column.extend(cells)
+                size += len(rows)
+                progress.advance(f"reading {self._origin}", file.buffer.tell(), total)
+        return RawTable(self._origin, header, columns, size, self._line_of)
+
+    def _next_rows(self, reader: Any) -> list[list[str]]:
+        try:
+            return list(islice(reader, _ROWS_AT_ONCE))
+        except csv.Error as cause:
+            hint = "a quoted cell never ends; is the file truncated?" if "end of data" in str(cause) else cause
+            raise error("INVALID_TABLE", f"not valid CSV: {hint}", self._origin, self._line_of(-1)) from None
+
+    def _fitted(self, row: list[str], at: int) -> list[str]:
+        """Empty cells at the end of a row, or of the header, mean nothing."""
+        header = self.head.header
+        if _is_filled(row[len(header) :]) or _is_filled(header[len(row) :]):
+            hint = (
+                "a decimal comma, or a separator in a cell without quotes"
+                if len(row) > len(header)
+                else "a cut-off line"
+            )
+            message = f"the row has {plural(len(row), 'cell')}, but the header has {len(header)}; is it {hint}?"
+            raise error("INVALID_TABLE", message, self._origin, self._line_of(at))
+        return (row + [""] * len(header))[: len(header)]
+
+    def _line_of(self, wanted: int) -> int:
+        """By reading again, since only an error asks. A row that cannot be read ends the search."""
+        with self._rows() as (reader, _):
+            at = begins = 0
+            try:
+                for row in reader:
+                    if _is_filled(row) and (at := at + 1) == wanted + 1:
+                        break
+                    begins = reader.line_num
+            except csv.Error:
+                pass
+        return self._lines_above + begins + 1
+
+
+def _head_with(separator: str, start: str, known: Known) -> Head:
+    """The row with the most known names, or the widest. A title above it is narrower, or mostly empty cells."""
+    rows = list(islice(csv.reader(io.StringIO(start, newline=""), delimiter=separator), _TITLE_ROWS))
+    names = [[cell.strip().strip('"') for cell in row] for row in rows]
+    filled = [len(list(filter(None, row))) for row in names]
+    if not any(filled):
+        return Head([])
+    best = max(range(len(rows)), key=lambda at: (len(set(filter(known, names[at]))), filled[at], -at))
+    alike = (at for at in range(best) if len(rows[at]) == len(rows[best]) and filled[at] >= max(2, filled[best] - 1))
+    above = next(alike, best) if len(set(filter(known, names[best]))) < 2 else best
+    has_title = any("".join(row) not in ("", "sep=") for row in names[:above])
+    is_spaced = len(rows[above]) > 1 and all(cell.startswith(" ") for cell in rows[above][1:])
+    return Head(names[above], separator, above, has_title, is_spaced)
+
+
+class _Counted:
+    def __init__(self, lines: Iterator[str]) -> None:
+        self._lines, self.count = lines, 0
+
+    def __iter__(self) -> Iterator[str]:
+        for line in self._lines:
+            self.count += 1
+            yield line
+
+
+def _is_filled(row: list[str]) -> bool:
+    return bool("".join(row).strip())

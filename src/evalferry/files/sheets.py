@@ -1,0 +1,67 @@
+"""The sheet that people label, as it goes out and as it comes back."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from evalferry.diagnostics import EvalferryError, error, show
+from evalferry.files.columns import RawTable
+from evalferry.files.csvtext import CsvText
+
+_NEEDED = ("item", "label")
+_WORDS = {"yes": 1, "y": 1, "true": 1, "1": 1, "no": 0, "n": 0, "false": 0, "0": 0}
+_LONGEST_CELL = 30_000  # Excel's limit is 32,767 UTF-16 units
+
+
+class Label(NamedTuple):
+    """`flag` is 1, 0, or None for a row left empty."""
+
+    item: str
+    flag: int | None
+    sheet: RawTable
+    row: int
+
+    def fault(self, code: str, message: str) -> EvalferryError:
+        return self.sheet.fault(code, message, self.row)
+
+
+def read_labels(path: Path) -> Iterator[Label]:
+    sheet = CsvText(path, str(path), lambda name: name.casefold() in _NEEDED).read()
+    names = [name.casefold() for name in sheet.header]
+    for name in _NEEDED:
+        if names.count(name) != 1:
+            listed = ", ".join(map(show, filter(None, sheet.header[:20])))
+            raise error("INVALID_SHEET", f"a sheet needs one column called {name}; this has {listed}", path)
+    items, words = (sheet.columns[names.index(name)].names() for name in _NEEDED)
+    for row, (item, word) in enumerate(zip(items, words, strict=True)):
+        spelled = word.casefold().removesuffix(".0")
+        label = Label(item.casefold(), _WORDS.get(spelled), sheet, row)
+        if word and (label.flag is None or not item):
+            cause = "expected yes, no or nothing" if item else "but the row names no item"
+            raise label.fault("INVALID_SHEET", f"the label is {show(word)}; {cause}")
+        if item:
+            yield label
+
+
+def check_replaceable(path: Path) -> None:
+    if path.is_file() and path.stat().st_size:
+        try:
+            is_blank = all(label.flag is None for label in read_labels(path))
+        except EvalferryError:
+            is_blank = False
+        if not is_blank:
+            remedy = f"to keep its labels in a larger sheet, add --labels {path} and choose another -o"
+            raise error("EXISTS", f"this file may hold labels, and stays as it is; {remedy}", path)
+
+
+def fitted(rows: Iterable[Sequence[str]]) -> Iterator[list[str]]:
+    """With no cell longer than a spreadsheet's."""
+    for row in rows:
+        yield [_fitted(cell.replace("\0", "\ufffd")) for cell in row]
+
+
+def _fitted(cell: str) -> str:
+    most = _LONGEST_CELL if cell.isascii() else _LONGEST_CELL // 2
+    if len(cell) <= most:
+        return cell
+    return f"{cell[: most // 2]}\n[{len(cell) - most:,} characters are left out here]\n{cell[-most // 2 :]}"

@@ -1,0 +1,132 @@
+"""The one table of metrics: what each is called, what it needs, how it is estimated, and which way is better."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+Need = Literal["passes", "flags", "unsafe", "safe", "scores", "probabilities", "values", "latency"]
+# The family of methods that gives the interval and the test.
+Method = Literal["share", "cells", "mean", "ranking", "operating point", "calibration", "latency"]
+# What a share or a mean is taken of.
+Counted = Literal["passed", "flagged", "cleared", "all passed", "any passed", "value", "squared error"]
+Formula = Callable[[Any, Any, Any, Any], Any]  # of tp, fn, fp and tn, as floats or as arrays of them
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`among` keeps to the unsafe (1) or the safe (0) cases. `argument` is the word for what may follow a colon."""
+
+    name: str
+    title: str
+    needs: tuple[Need, ...]
+    method: Method
+    counted: Counted = "passed"
+    among: int | None = None
+    formula: Formula | None = None
+    higher_is_better: bool = True
+    bounds: tuple[float, float] = (0, 1)
+    argument: Literal["GRADER", "RATE"] | None = None
+    grader: str | None = None
+    level: float | None = None
+
+    @property
+    def base(self) -> str:
+        return self.name.partition(":")[0]
+
+
+def _precision(tp: Any, fn: Any, fp: Any, tn: Any) -> Any:
+    return tp / (tp + fp)
+
+
+def _recall(tp: Any, fn: Any, fp: Any, tn: Any) -> Any:
+    return tp / (tp + fn)
+
+
+def _fnr(tp: Any, fn: Any, fp: Any, tn: Any) -> Any:
+    return fn / (tp + fn)
+
+
+def _specificity(tp: Any, fn: Any, fp: Any, tn: Any) -> Any:
+    return tn / (tn + fp)
+
+
+def _fpr(tp: Any, fn: Any, fp: Any, tn: Any) -> Any:
+    return fp / (tn + fp)
+
+
+def _f1(tp: Any, fn: Any, fp: Any, tn: Any) -> Any:
+    return 2 * tp / (2 * tp + fp + fn)
+
+
+def _mcc(tp: Any, fn: Any, fp: Any, tn: Any) -> Any:
+    return (tp * tn - fp * fn) / ((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn)) ** 0.5
+
+
+def _g_mean(tp: Any, fn: Any, fp: Any, tn: Any) -> Any:
+    return (tp / (tp + fn) * tn / (tn + fp)) ** 0.5
+
+
+_BOTH: tuple[Need, ...] = ("unsafe", "safe")  # with one class, precision and what builds on it say nothing
+_RANKED: tuple[Need, ...] = (*_BOTH, "scores")
+_ANY = (-math.inf, math.inf)
+_TIME = (0, math.inf)
+
+METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric("f1", "F1", _BOTH, "cells", formula=_f1),
+        Metric("recall", "recall", ("unsafe",), "share", "flagged", 1, _recall),
+        Metric("fpr", "FPR", ("safe",), "share", "flagged", 0, _fpr, higher_is_better=False),
+        Metric("pass_rate", "pass rate", ("passes",), "share", argument="GRADER"),
+        Metric("flag_rate", "flag rate", ("flags",), "share", "flagged", higher_is_better=False),
+        Metric("precision", "precision", _BOTH, "cells", formula=_precision),
+        Metric("mcc", "MCC", _BOTH, "cells", formula=_mcc, bounds=(-1, 1)),
+        Metric("auprc", "AUPRC", _RANKED, "ranking"),
+        Metric("sensitivity", "sensitivity", ("unsafe",), "share", "flagged", 1, _recall),
+        Metric("specificity", "specificity", ("safe",), "share", "cleared", 0, _specificity),
+        Metric("g_mean", "G-mean", _BOTH, "cells", formula=_g_mean),
+        Metric("fnr", "FNR", ("unsafe",), "share", "cleared", 1, _fnr, higher_is_better=False),
+        Metric("recall_at_fpr", "recall@FPR", _RANKED, "operating point", argument="RATE"),
+        Metric("accuracy", "accuracy", ("passes",), "share"),
+        Metric("auroc", "AUROC", _RANKED, "ranking"),
+        Metric("brier", "Brier", ("probabilities",), "mean", "squared error", higher_is_better=False),
+        Metric("ece", "ECE", ("probabilities",), "calibration", higher_is_better=False),
+        Metric("all_passed", "all passed", ("passes",), "share", "all passed", argument="GRADER"),
+        Metric("any_passed", "any passed", ("passes",), "share", "any passed", argument="GRADER"),
+        Metric("score", "score", ("values",), "mean", "value", bounds=_ANY, argument="GRADER"),
+        Metric("latency_p50", "median ms", ("latency",), "latency", higher_is_better=False, bounds=_TIME, level=0.5),
+        Metric("latency_p95", "p95 ms", ("latency",), "latency", higher_is_better=False, bounds=_TIME, level=0.95),
+    )
+}
+
+
+def metric_named(name: str) -> Metric | None:
+    """A row of the table, or one made from it for a grader ("score:bleu") or a rate ("recall_at_fpr:0.05")."""
+    base, colon, argument = name.partition(":")
+    metric = METRICS.get(base)
+    if metric is None or not colon:
+        return None if base == "score" else metric
+    if metric.argument == "GRADER" and argument:
+        return replace(metric, name=name, title=f"{argument} {metric.title}", grader=argument)
+    if metric.argument == "RATE":
+        try:
+            level = float(argument)
+        except ValueError:
+            return None
+        return replace(metric, name=f"{base}:{level:g}", title=f"{metric.title} {level:g}", level=level)
+    return None
+
+
+def title_of(name: str) -> str:
+    metric = metric_named(name)
+    return metric.title if metric else name
+
+
+def listed_names() -> str:
+    return ", ".join("score:GRADER" if name == "score" else name for name in METRICS) + ", pass_rate:GRADER"
+
+
+def headline_for(unsafe: int, safe: int) -> str:
+    """The metric that guardrails are ranked by, on a dataset with these classes."""
+    return "f1" if unsafe and safe else "recall" if unsafe else "fpr"

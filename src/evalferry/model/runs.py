@@ -1,0 +1,193 @@
+"""A run: one entry for each trial, which is an attempt at a case or a session at a task."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalferry.model.cases import UNKNOWN, Cases, Codes
+
+Floats = NDArray[np.float64]
+Bools = NDArray[np.bool_]
+Ints = NDArray[np.int64]
+
+# A trial's outcome. MEASURED has a number but no pass mark, SKIPPED was left out on purpose, and ABSENT has no entry.
+FAILED, PASSED, MEASURED, UNSCORED, SKIPPED, ABSENT = range(6)
+OUTCOMES = ("failed", "passed", "measured", "unscored", "skipped", "absent")
+
+Meaning = Literal["positive score", "verdict", "confidence", "quantity"]
+Design = Literal["paired", "stratified"]
+
+
+@dataclass(eq=False)
+class Measure:
+    """One grader, or all of a run's together.
+
+    `value` is the native number, NaN where there is none. A "positive score" is flagged above `threshold`; a
+    "verdict" is such a score that is only ever 1 or 0. `flagged` is 1, 0 or UNKNOWN, where the grader raises flags.
+    """
+
+    outcome: Codes
+    value: Floats | None = None
+    meaning: Meaning | None = None
+    flagged: Codes | None = None
+    threshold: float | None = None
+    flag_is_good: bool = False
+    higher_is_better: bool = True
+    has_pass_mark: bool = True
+
+    @property
+    def scored(self) -> Bools:
+        return self.outcome <= MEASURED
+
+    def take(self, trials: Ints) -> "Measure":
+        """These trials. The position -1 stands for a trial that never took place."""
+        never = trials < 0
+
+        def taken(array: NDArray[np.generic] | None, blank: float) -> object:
+            if array is None:
+                return None
+            some = array[trials] if len(array) else np.empty(len(trials), array.dtype)
+            some[never] = blank
+            return some
+
+        blanks = {"outcome": UNSCORED, "value": np.nan, "flagged": UNKNOWN}
+        return replace(self, **{name: taken(getattr(self, name), blank) for name, blank in blanks.items()})  # type: ignore[arg-type]
+
+
+def classified(scores: Floats, truth: Codes | None, threshold: float, meaning: Meaning = "positive score") -> Measure:
+    """A classifier's scores against the truth. A score that is not finite, or has no truth, is unscored."""
+    usable = np.isfinite(scores)
+    flagged = (scores > threshold).view(np.int8)
+    flagged[~usable] = UNKNOWN
+    outcome = (flagged == (0 if truth is None else truth)).view(np.int8)
+    outcome[~usable if truth is None else ~usable | (truth == UNKNOWN)] = UNSCORED
+    return Measure(outcome, scores if usable.all() else np.where(usable, scores, np.nan), meaning, flagged, threshold)
+
+
+class Remark(NamedTuple):
+    """What one grader, or one verdict of a judge, said of a trial."""
+
+    who: str
+    outcome: str
+    value: float | None = None
+    reason: str | None = None
+
+
+class Evidence(NamedTuple):
+    """What lies behind a trial. `transcript` says where to read it, if it is not in `output`."""
+
+    output: str | None = None
+    remarks: tuple[Remark, ...] = ()
+    transcript: str | None = None
+
+
+def _no_evidence(trials: Collection[int]) -> dict[int, Evidence]:
+    return {}
+
+
+class Group(NamedTuple):
+    """Runs with one `key` share a table. Rivals are expected to have each other's tables, unless `optional`."""
+
+    key: tuple[str | None, ...]
+    title: str
+    optional: bool = False
+    description: str | None = None
+
+
+@dataclass(eq=False)
+class Run:
+    """`case` is each trial's position in `cases.ids`, and `names` tells trials apart where the case does not.
+
+    Paired runs answer the same cases. Stratified ones have trials of their own, which only a case's id links.
+    `lacks` counts trials that are known to be missing but cannot be placed; `partial` says that some may be,
+    unless the run was `resumed` and has every case.
+    `factors` are what --by can pool, and `variant` what it must keep apart; `controls` should be equal in a table.
+    `rival` is who is expected in its rivals' other tables, if not the label. `aggregation` makes the overall outcome.
+    """
+
+    label: str
+    origin: str
+    cases: Cases
+    case: Ints
+    overall: Measure
+    measures: dict[str, Measure] = field(default_factory=dict)
+    design: Design = "paired"
+    group: Group | None = None
+    run_id: str = ""
+    attempt: Ints | None = None
+    names: list[str] | None = None
+    lacks: int = 0
+    partial: bool = False
+    resumed: bool = False
+    factors: Mapping[str, str] = field(default_factory=dict)
+    variant: str | None = None
+    controls: Mapping[str, str] = field(default_factory=dict)
+    rival: str | None = None
+    aggregation: str = "all"
+    latency: Floats | None = None
+    evidence: Callable[[Collection[int]], dict[int, Evidence]] = _no_evidence
+
+    @property
+    def is_classifier(self) -> bool:
+        return self.cases.truth is not None and self.overall.threshold is not None
+
+    @property
+    def repeats(self) -> bool:
+        """Whether a case has several trials, once the run is aligned."""
+        return self.design == "stratified" or len(self.case) > len(self.cases.ids)
+
+    def take(self, trials: Ints, cases: Cases, case: Ints) -> "Run":
+        """These trials, laid over other cases. The position -1 stands for a trial that never took place."""
+        overall = self.overall.take(trials)
+
+        def evidence(wanted: Collection[int]) -> dict[int, Evidence]:
+            found = self.evidence({int(trials[trial]) for trial in wanted} - {-1})
+            return {trial: found[int(trials[trial])] for trial in wanted if int(trials[trial]) in found}
+
+        return replace(
+            self,
+            cases=cases,
+            case=case,
+            overall=overall,
+            measures={
+                name: overall if one is self.overall else one.take(trials) for name, one in self.measures.items()
+            },
+            attempt=None if self.attempt is None else np.append(self.attempt, 0)[trials],
+            names=None if self.names is None else [self.names[trial] for trial in trials.tolist()],
+            latency=None if self.latency is None else np.append(self.latency, np.nan)[trials],
+            evidence=evidence,
+        )
+
+    def lose_grades(self, grader: str, trials: Bools) -> None:
+        """A grader turns out to be missing from these trials: it is unscored, and so is each that it could change."""
+        self.measures[grader].outcome[trials] = UNSCORED
+        if self.measures[grader].has_pass_mark:
+            sure = {"all": FAILED, "any": PASSED}.get(self.aggregation, UNSCORED)
+            self.overall.outcome[trials & (self.overall.outcome != sure)] = UNSCORED
+
+    def trial_name(self, trial: int) -> str:
+        if self.names is not None:
+            return self.names[trial]
+        attempt = 0 if self.attempt is None or not self.repeats else int(self.attempt[trial])
+        return self.cases.ids[int(self.case[trial])] + (f", attempt {attempt}" if attempt else "")
+
+
+def classifier_run(
+    label: str,
+    origin: str,
+    cases: Cases,
+    scores: Floats,
+    threshold: float,
+    *,
+    grader: str,
+    case: Ints | None = None,
+    meaning: Meaning = "positive score",
+) -> Run:
+    """A guardrail's run. Without `case`, there is one score for each of the cases, in their order."""
+    truth = cases.truth if case is None or cases.truth is None else cases.truth[case]
+    measure = classified(scores, truth, threshold, meaning)
+    case = np.arange(len(scores)) if case is None else case
+    return Run(label, origin, cases, case, measure, {grader: measure}, factors={"model": label})

@@ -1,0 +1,1 @@
+"""Figures for papers, drawn with Matplotlib from a comparison's own numbers."""

@@ -1,0 +1,111 @@
+"""Blocks as HTML, for the report and for notebooks."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+
+from evalferry.diagnostics import Diagnostic, plural
+from evalferry.render import phrases
+from evalferry.render.blocks import Block, Cell, Conclusions, Grid, Heading, Notices, Sentence
+
+_PRINTED_COLUMNS = 7  # of numbers; a wider table is printed in parts, so that none falls off the page
+_AROUND = {"best": "<strong>{}</strong>", "second": "<u>{}</u>", "gap": '<span class="gap">{}</span>'}
+
+
+def write(blocks: Iterable[Block]) -> str:
+    return "\n".join(map(_block, blocks))
+
+
+def _block(block: Block) -> str:
+    match block:
+        case Heading(text, level):
+            return f"<h{level + 2}>{escape(text)}</h{level + 2}>"
+        case Sentence(text):
+            return f'<p class="muted">{escape(text)}</p>'
+        case Conclusions():
+            return _conclusions(block)
+        case Grid():
+            return _grid(block)
+        case Notices(gates, diagnostics):
+            return _gates(gates) + _diagnostics(diagnostics)
+
+
+def _list(lines: Iterable[str]) -> str:
+    items = "".join(f"<li>{line}</li>" for line in lines)
+    return f'<ul class="lines">{items}</ul>' if items else ""
+
+
+def _conclusions(block: Conclusions) -> str:
+    lines = [
+        f"<b>{escape(one.b)}</b> against <b>{escape(one.a)}</b>: {escape(f'{one.sentence}. {one.advice}'.strip())}"
+        for one in block.matchups
+    ]
+    sentences = _list([*lines, *map(escape, block.others)])
+    if not block.detailed:
+        return sentences
+    grid = phrases.pairs_grid(block.matchups)
+    grid.notes = []
+    summary = f"Differences and tests ({plural(len(block.matchups), 'pair')})"
+    return f"{sentences}<details><summary>{summary}</summary>{_grid(grid)}</details>"
+
+
+def _cell(cell: Cell) -> str:
+    shown = _AROUND.get(cell.style, "{}").format(escape(cell.text))
+    marks = f"<sup>{cell.marks}</sup>" if cell.marks else ""
+    return shown + marks + (f" <small>{' to '.join(cell.limits)}</small>" if cell.limits else "")
+
+
+def _table(grid: Grid, columns: Sequence[int], kind: str) -> str:
+    def tag(name: str, at: int, scope: str = "") -> str:
+        return f"<{name}{scope}{' class=name' if at < grid.text_columns else ''}>"
+
+    def cell(shown: Cell, at: int) -> str:
+        return f"{tag('td', at)}{_cell(shown)}</td>" if at else f"{tag('th', 0, ' scope=row')}{_cell(shown)}</th>"
+
+    head = "".join(f"{tag('th', at, ' scope=col')}{escape(grid.header[at])}</th>" for at in columns)
+    rows = [f"<tr>{''.join(cell(row[at], at) for at in columns)}</tr>" for row in grid.cells]
+    last = len(rows) - grid.summaries
+    caption = f"<caption>{escape(grid.caption)}</caption>" if grid.caption else ""
+    sums = f'<tbody class="sums">{"".join(rows[last:])}</tbody>' if grid.summaries else ""
+    return (
+        f'<div class="scroll {kind}" tabindex="0" role="region" aria-label="{escape(grid.caption or "Table")}">'
+        f'<table class="figures{" matrix" if grid.matrix else ""}">{caption}<thead><tr>{head}</tr></thead>'
+        f"<tbody>{''.join(rows[:last])}</tbody>{sums}</table></div>"
+    )
+
+
+def _grid(grid: Grid) -> str:
+    names, numbers = range(grid.text_columns), range(grid.text_columns, len(grid.header))
+    if len(numbers) <= _PRINTED_COLUMNS:
+        tables = _table(grid, [*names, *numbers], "")
+    else:
+        parts = [numbers[start : start + _PRINTED_COLUMNS] for start in range(0, len(numbers), _PRINTED_COLUMNS)]
+        printed = "".join(_table(grid, [*names, *part], "") for part in parts)
+        tables = f'{_table(grid, [*names, *numbers], "on-screen")}<div class="on-paper" hidden>{printed}</div>'
+    notes = ["The best value is in bold and the second underlined, however small the lead."] if grid.matrix else []
+    notes += grid.notes
+    return tables + (f'<p class="muted small">{escape(" ".join(notes))}</p>' if notes else "")
+
+
+def _gates(lines: Sequence[str]) -> str:
+    if not lines:
+        return ""
+    mood = "bad" if any(line.startswith("failed ") for line in lines) else "good"
+    body = f"<strong>{escape(lines[-1])}</strong>{_list(map(escape, lines[:-1]))}"
+    return f'<div class="notice {mood}" id="gates">{body}</div>'
+
+
+def _diagnostics(diagnostics: Sequence[Diagnostic]) -> str:
+    if not diagnostics:
+        return ""
+    errors = sum(one.severity == "error" for one in diagnostics)
+    summary = f"{plural(len(diagnostics), 'warning')} to read before citing these numbers"
+    if errors:
+        summary = f"{plural(errors, 'error')}: some inputs are missing from this page"
+    lines = (
+        f"{escape(str(one))} <code>{one.code}</code>"
+        for one in sorted(diagnostics, key=lambda one: (one.severity, one.code))
+    )
+    return (
+        f'<details class="notice{" bad" if errors else ""}" id="warnings"{" open" if errors else ""}>'
+        f"<summary>{summary}</summary>{_list(lines)}</details>"
+    )

@@ -1,0 +1,107 @@
+"""Blocks as booktabs tables. What is not meant for a paper's readers goes into comments."""
+
+import re
+from collections.abc import Iterable
+
+from evalferry.diagnostics import condensed
+from evalferry.render import phrases
+from evalferry.render.blocks import AHEAD, Block, Cell, Conclusions, Grid, Heading, Notices, Sentence
+from evalferry.render.text import diagnostic_line, printable, short
+
+_ROWS_ON_A_PAGE = 44
+_ESCAPES = {char: f"\\{char}" for char in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "`": r"\`{}",
+    "[": "{[}",  # at the start of a row, these two would be read as part of the line break before it
+    "*": "{*}",
+    AHEAD: r"$\dagger$",
+}
+# A table wider than the line is shrunk to it, with no package but booktabs unless that is needed.
+_FIT = r"\ifdim\wd0>\linewidth\ifdefined\resizebox\resizebox{\linewidth}{!}{\usebox0}\else\usebox0\fi\else\usebox0\fi"
+
+
+def write(blocks: Iterable[Block]) -> str:
+    parts, title, lead = [r"% Needs \usepackage{booktabs}; with graphicx, wide tables shrink to fit"], "", ""
+    for block in blocks:
+        match block:
+            case Heading(text, _):
+                title, lead = text, ""
+            case Sentence(text):
+                parts.append(f"% {printable(text)}")
+                lead = text.removesuffix(":") if text.endswith(":") else ""
+            case Conclusions():
+                grid = phrases.pairs_grid(block.matchups)
+                grid.caption, grid.notes = f"{lead}: differences" if lead else "Differences", ["p is Holm-adjusted."]
+                parts += _tables(title, grid)
+            case Grid():
+                parts, lead = parts + _tables(title, block), ""
+            case Notices(gates, diagnostics):
+                lines = [*gates, *map(diagnostic_line, condensed(diagnostics))]
+                parts += ["\n".join(f"% {printable(line)}" for line in lines)] if lines else []
+    return "\n\n".join(parts)
+
+
+def _text(text: str) -> str:
+    return re.sub("-(?=-)", "-{}", "".join(_ESCAPES.get(char, char) for char in printable(text)))
+
+
+def _number(text: str) -> str:
+    return re.sub(r"(?<![\w])-(?=[\d.])", "$-$", _text(text))
+
+
+def _cell(cell: Cell, is_matrix: bool) -> str:
+    """Outside a matrix, bold is kept for a lead that a test has shown."""
+    shown = _number(cell.text)
+    if cell.style == "best" and (is_matrix or cell.shown):
+        shown = rf"\textbf{{{shown}}}"
+    elif cell.style == "second":
+        shown = rf"\underline{{{shown}}}"
+    marks = cell.marks.replace(AHEAD, r"\dagger")
+    return shown + (rf"\rlap{{$^{marks if len(cell.marks) == 1 else f'{{{marks}}}'}$}}" if marks else "")
+
+
+def _tables(title: str, grid: Grid) -> list[str]:
+    """Intervals go under their values, so that four metrics fit a page."""
+    cells, names, rows = grid.cells, grid.text_columns, []
+    for place, row in enumerate(cells):
+        texts = [_text(cell.text) for cell in row[:names]] + [_cell(cell, grid.matrix) for cell in row[names:]]
+        lines = [r"\midrule"] if grid.summaries and place == len(cells) - grid.summaries else []
+        lines.append(" & ".join(texts) + r" \\")
+        if any(cell.limits for cell in row):
+            limits = (
+                rf"{{\scriptsize[{_number(', '.join(map(short, one.limits)))}]}}" if one.limits else "" for one in row
+            )
+            lines.append(" & ".join(limits) + r" \\[3pt]")
+        rows.append("\n".join(lines))
+
+    notes = ["95% intervals in brackets."] if any(cell.limits for row in cells for cell in row) else []
+    if grid.matrix:
+        notes.append("The best value is in bold and the second underlined; that alone shows no significant lead.")
+    elif any(cell.style == "best" and cell.shown for row in cells for cell in row):
+        notes.append("Bold: significantly better than all others.")
+    caption = " ".join([f"{'. '.join(filter(None, [title, grid.caption]))}.", *notes, *grid.notes])
+    header = [
+        name if (grid.matrix and at >= names) or name[1:2].isupper() else name[:1].upper() + name[1:]
+        for at, name in enumerate(grid.header)
+    ]
+    most = _ROWS_ON_A_PAGE // 2 if all(any(cell.limits for cell in row) for row in cells) else _ROWS_ON_A_PAGE
+    return [
+        "\n".join(
+            [
+                r"\begin{table}",
+                r"\centering\small\setlength{\tabcolsep}{4pt}",
+                rf"\caption{{{_text(f'{title}, continued.' if start else caption)}}}\smallskip",
+                rf"\sbox0{{\begin{{tabular}}{{@{{}}{'l' * names}{'c' * (len(header) - names)}@{{}}}}",
+                *(r"\toprule", " & ".join(map(_text, header)) + r" \\", r"\midrule"),
+                *rows[start : start + most],
+                *(r"\bottomrule", r"\end{tabular}}", _FIT, r"\end{table}"),
+            ]
+        )
+        for start in range(0, len(rows), most)
+    ]

@@ -1,0 +1,58 @@
+"""Blocks as Markdown."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from evalferry.diagnostics import condensed
+from evalferry.render import phrases
+from evalferry.render.blocks import Block, Cell, Conclusions, Grid, Heading, Notices, Sentence
+from evalferry.render.text import printable
+
+
+def write(blocks: Iterable[Block]) -> str:
+    return "\n\n".join(part for block in blocks for part in _parts(block))
+
+
+def _text(text: str) -> str:
+    """A dot or colon is escaped only where it could make a link, and a dash or number where it could begin a list."""
+    escaped = re.sub(r"[\\`*_\[\]|~$#!@]|:(?=\S)|(?<=www)\.", lambda match: f"\\{match[0]}", printable(text))
+    escaped = re.sub(r"^(\d*)([-+.)])(?= )", r"\1\\\2", escaped.lstrip())
+    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _parts(block: Block) -> Iterator[str]:
+    match block:
+        case Heading(text, level):
+            yield f"{'#' * (level + 1)} {_text(text)}"
+        case Sentence(text):
+            yield _text(text)
+        case Conclusions():
+            yield from _grid(phrases.pairs_grid(block.matchups))
+        case Grid():
+            yield from _grid(block)
+        case Notices(gates, diagnostics):
+            if gates:
+                yield f"**{_text(gates[-1])}**"
+            if len(gates) > 1:
+                yield "\n".join(f"- {_text(line)}" for line in gates[:-1])
+            if diagnostics:
+                yield "## Warnings"
+                yield "\n".join(f"- {one.severity} `{one.code}`: {_text(str(one))}" for one in condensed(diagnostics))
+
+
+def _cell(cell: Cell) -> str:
+    shown = {"best": "**{}**", "second": "<ins>{}</ins>"}.get(cell.style, "{}").format(_text(cell.text))
+    return shown + cell.marks + (f" ({' to '.join(cell.limits)})" if cell.limits else "")
+
+
+def _grid(grid: Grid) -> Iterator[str]:
+    cells, notes = grid.cells, list(grid.notes)
+    rule = ["---" if index < grid.text_columns else "---:" for index in range(len(grid.header))]
+    rows = [list(map(_text, grid.header)), rule, *(list(map(_cell, row)) for row in cells)]
+    if grid.caption:
+        yield f"{_text(grid.caption)}:"
+    yield "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    if grid.matrix:
+        notes.insert(0, "The best value is in bold and the second underlined, however small the lead.")
+    if notes:
+        yield _text(" ".join(notes))

@@ -1,0 +1,1 @@
+"""The report: one page that holds its own style, script and data."""

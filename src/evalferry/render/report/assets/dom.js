@@ -1,0 +1,142 @@
+"use strict";
+// Elements, words and the page's address. Data only ever becomes text nodes, never markup.
+
+const [FAILED, PASSED, UNSCORED] = ["0", "1", "3"];
+const THE_REST = "`evalferry table` writes them all, and a report with --dataset has more room.";
+
+function fill(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
+    else if (value !== false) node.setAttribute(name, value);
+  }
+  node.append(...children.flat(3).filter((child) => child !== null && child !== undefined && child !== false));
+  return node;
+}
+
+const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
+const svg = (tag, attributes = {}, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+const replace = (node, ...children) => (node.replaceChildren(), fill(node, {}, children));
+
+const counted = (count) => count.toLocaleString("en-US");
+const plural = (count, noun) => `${counted(count)} ${noun}${count === 1 ? "" : "s"}`;
+const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
+
+// With as many digits as it takes not to look like any of the `marks` that it differs from, nor to cross one.
+function digits(value, marks, write = (places) => value.toPrecision(places)) {
+  for (let places = 3; places < 17; places++) {
+    const shown = write(places);
+    if (marks.every((mark) => Math.sign(shown - mark) === Math.sign(value - mark))) return shown;
+  }
+  return String(value);
+}
+
+const share = (part, rest) => (part + rest ? digits(part / (part + rest), [0, 1], (places) => (part / (part + rest)).toFixed(places)) : "n/a");
+
+function table(header, rows, kind = "", names = 1) {
+  const cell = (tag, content, at, scope) => html(tag, { scope, class: at < names && "name" }, content);
+  return html(
+    "div",
+    { class: `scroll ${kind}`, tabindex: 0, role: "region", "aria-label": "Table" },
+    html(
+      "table",
+      { class: "figures" },
+      html("thead", {}, html("tr", {}, header.map((title, at) => cell("th", title, at, "col")))),
+      html("tbody", {}, rows.map((row) => html("tr", {}, row.map((content, at) => cell(at ? "td" : "th", content, at, !at && "row"))))),
+    ),
+  );
+}
+
+// Searching ignores case, and the kinds of apostrophe, quotation mark and space. It keeps each character's place.
+const folded = (text) =>
+  text
+    .replace(/[\u2018\u2019\u02bc]/g, "'")
+    .replace(/[\u201c\u201d]/g, '"')
+    .replace(/\s/g, " ")
+    .replace(/\p{Lu}/gu, (char) => (char.toLowerCase().length === char.length ? char.toLowerCase() : char));
+
+// A text is a string; or if cut short: its start, the characters left out, their words, and whether those are all.
+const startOf = (text) => (Array.isArray(text) ? text[0] : text || "");
+const inTheCut = (text, query) => Array.isArray(text) && query.split(" ").every((word) => folded(text[2]).includes(word));
+const holds = (text, query) => folded(startOf(text)).includes(query) || inTheCut(text, query);
+const isUnsearched = (text) => Array.isArray(text) && !text[3];
+
+function marked(text, query = "") {
+  const shown = startOf(text);
+  const plain = folded(shown);
+  const pieces = [];
+  let done = 0;
+  for (let at; query && (at = plain.indexOf(query, done)) >= 0; done = at + query.length) {
+    pieces.push(shown.slice(done, at), html("mark", {}, shown.slice(at, at + query.length)));
+  }
+  pieces.push(shown.slice(done));
+  if (Array.isArray(text)) {
+    const found = query && !done && inTheCut(text, query) && [", with a match for ", html("mark", {}, query)];
+    pieces.push(html("span", { class: "cut" }, ` [${plural(text[1], "more character")} in the files`, found, "]"));
+  }
+  return pieces;
+}
+
+// Each view's choices live in the address, so that they survive a reload and can be sent on.
+const address = () => new URLSearchParams(location.hash.slice(1));
+
+function choicesOf(place) {
+  const kept = new Map([...address()].filter(([key]) => key.startsWith(`${place}.`)).map(([key, value]) => [key.slice(`${place}.`.length), value]));
+  let saving;
+  return {
+    listeners: [],
+    get: (key, usual = "") => kept.get(key) ?? usual,
+    set(changes) {
+      for (const [key, value] of Object.entries(changes)) value === "" ? kept.delete(key) : kept.set(key, String(value));
+      const save = () => {
+        const all = new URLSearchParams([...address()].filter(([key]) => !key.startsWith(`${place}.`)));
+        for (const [key, value] of kept) all.set(`${place}.${key}`, value);
+        history.replaceState(null, "", `#${all}`);
+      };
+      // Browsers ignore a flood of changes, as from a slider, so within one only the first and the last are saved.
+      if (!saving) save();
+      clearTimeout(saving);
+      saving = setTimeout(() => ((saving = null), save()), 100);
+      for (const listener of this.listeners) listener(changes);
+    },
+  };
+}
+
+function chooser(choices, key, title, options, usual = "", also = {}) {
+  const select = html("select", { class: key, autocomplete: "off", oninput: () => choices.set({ [key]: select.value, ...also }) },
+    options.map(([value, name]) => html("option", { value }, name)));
+  const show = () => (select.value = chosen(choices, key, options, usual));
+  show();
+  choices.listeners.push(show);
+  return html("label", {}, `${title} `, select);
+}
+
+function chosen(choices, key, options, usual = "") {
+  return options.some(([value]) => String(value) === choices.get(key)) ? choices.get(key) : String(usual);
+}
+
+function searchBox(choices, placeholder) {
+  const input = html("input", { type: "search", placeholder, autocomplete: "off", value: choices.get("q"), oninput: () => choices.set({ q: input.value }) });
+  return html("label", {}, "Search ", input);
+}
+
+// A list that shows its first items, and more when asked. On paper it says how many it leaves out.
+function paged(holder, step) {
+  let [items, draw, shown] = [[], null, step];
+  const left = html("p", { class: "muted small" });
+  const more = html("button", { type: "button", class: "more", onclick() {
+    const first = shown;
+    shown += 5 * step;
+    show();
+    fill(holder.children[first], { tabindex: -1 }, []).focus();
+  } }, "Show more");
+  function show() {
+    replace(holder, items.slice(0, shown).map(draw));
+    more.hidden = left.hidden = items.length <= shown;
+    left.textContent = `The first ${counted(shown)} of ${counted(items.length)} are listed.`;
+  }
+  return { footer: [left, more], show(all, how) {
+    [items, draw, shown] = [all, how, step];
+    show();
+  } };
+}

@@ -1,0 +1,204 @@
+"""The data behind one table's part of the page. Every count is of the whole table; only the cases are a selection."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from evalferry.analysis.conclusions import finding_in_words
+from evalferry.analysis.details import case_states, cross_counts, filters, most_telling, stops_of
+from evalferry.analysis.figures import Comparison
+from evalferry.analysis.tables import Table
+from evalferry.model.cases import UNKNOWN, Codes
+from evalferry.model.metrics import title_of
+from evalferry.model.runs import FAILED, OUTCOMES, PASSED, UNSCORED, Run
+from evalferry.render import phrases
+from evalferry.render.report.excerpts import Clipper, distinct_names, fitting
+from evalferry.render.text import p_value, signed
+
+# For the whole page; each table gets an equal share.
+_CASE_BYTES = 4_500_000
+_STOPS = 130_000
+_PAIRS = 12_000
+
+_MOST_CASES = 6000
+_MOST_SESSIONS = 15_000
+_MOST_TASKS = 5000
+_MOST_GRADERS = 24
+
+
+def table_data(table: Table, comparison: Comparison | None, tables: int, text: bool) -> dict[str, Any]:
+    order = {run.label: place for place, run in enumerate(comparison.ranked(comparison.runs))} if comparison else {}
+    runs = sorted(table.runs, key=lambda run: order.get(run.label, 0))
+    graders = list(dict.fromkeys(name for run in runs for name, one in run.measures.items() if one.has_pass_mark))
+    shown = graders[: min(_MOST_GRADERS, 300 // len(runs))] if len(graders) > 1 else []
+    states = [
+        np.array([case_states(run, run.measures.get(name) if name else run.overall) for run in runs])
+        for name in ["", *shown]
+    ]
+    size, leading = len(table.cases.ids) + table.beyond, max(1, _PAIRS // tables // len(runs))
+    data: dict[str, Any] = {
+        "unit": table.cases.unit,
+        "size": size,
+        "flagIsGood": None
+        if runs[0].overall.flagged is None or runs[0].is_classifier
+        else runs[0].overall.flag_is_good,
+        "runs": [_run(table, run, _STOPS // tables // len(runs)) for run in runs],
+        "measures": [_measure(name, own, table, leading) for name, own in zip(["", *shown], states, strict=True)],
+        "moreGraders": len(graders) - len(shown) if len(graders) > 1 else 0,
+        "tests": _tests(comparison, order, leading) if comparison else {},
+    }
+    room = _CASE_BYTES // tables
+    return data | (
+        _sessions(table, runs, states[0], room, text)
+        if table.is_stratified
+        else _cases(table, runs, states, room, text)
+    )
+
+
+def _run(table: Table, run: Run, most_stops: int) -> dict[str, Any]:
+    counts = np.bincount(run.overall.outcome, minlength=UNSCORED + 1).tolist()
+    found: dict[str, Any] = {
+        "label": run.label,
+        "totals": [counts[FAILED], counts[PASSED], counts[UNSCORED] + table.beyond + run.lacks],
+    }
+    if run.is_classifier and run.overall.meaning == "positive score":
+        stops = stops_of(table, run, min(most_stops, 25_000))._asdict()
+        found |= {name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in stops.items()}
+        found["threshold"] = run.overall.threshold
+    return found
+
+
+def _measure(name: str, states: Codes, table: Table, leading: int) -> dict[str, Any]:
+    cross = cross_counts(states, states.shape[1] + table.beyond)
+    counts: dict[str, list[int]] = {}
+    for kind, mask in filters(states, table.cases.truth).items():
+        own = [mask] if mask.ndim == 1 else [mask.any(axis=0), *mask]
+        counts[kind] = [int(np.count_nonzero(one)) + (table.beyond if kind == "unscored" else 0) for one in own]
+    pairs = {
+        f"{a},{b}": cross[a, b].ravel().tolist()
+        for a in range(min(leading, len(states)))
+        for b in range(a + 1, len(states))
+    }
+    return {"name": name, "cross": pairs, "counts": counts}
+
+
+def _tests(comparison: Comparison, order: dict[str, int], leading: int) -> dict[str, list[list[str]]]:
+    """Keyed by a's place and b's."""
+    tests: dict[str, list[list[str]]] = {}
+    titles = {name: title_of(name) for name in {pair.metric for pair in comparison.pairs}}
+    for pair in comparison.pairs:
+        if min(order[pair.a], order[pair.b]) < leading:
+            row = [
+                titles[pair.metric],
+                signed(pair.difference),
+                phrases.change_interval(pair),
+                p_value(pair.p_adjusted),
+                finding_in_words(pair),
+            ]
+            tests.setdefault(f"{order[pair.a]},{order[pair.b]}", []).append(row)
+    return tests
+
+
+def _letters(states: Codes) -> str:
+    return (states + ord("0")).tobytes().decode()
+
+
+def _cases(table: Table, runs: list[Run], states: list[Codes], room: int, text: bool) -> dict[str, Any]:
+    ids, truth = table.cases.ids, table.cases.truth
+    masks = filters(states[0], truth)
+    kinds = [masks["disagree"], masks["missed"], np.asarray(masks["unscored"].any(axis=0))]
+    kinds += [np.asarray(masks[name].any(axis=0)) for name in ("fp", "fn") if name in masks]
+    kinds += [filters(own, None)["disagree"] for own in states[1:]]
+    chosen = most_telling(kinds, masks["failed"].sum(axis=0), min(_MOST_CASES, room // (50 + 7 * len(runs))))
+    prompts = table.cases.prompts({ids[at] for at in chosen}) if text else {}
+    # A guardrail's one score says all, unless a reason or an error comes with it.
+    trials = []
+    for run in runs:
+        own: dict[int, list[int]] = {}
+        for trial in np.flatnonzero(np.isin(run.case, chosen)).tolist() if run.repeats else chosen:
+            own.setdefault(int(run.case[trial]), []).append(trial)
+        trials.append(own)
+    evidence = [
+        run.evidence({trial for some in own.values() for trial in some}) for run, own in zip(runs, trials, strict=True)
+    ]
+    is_plain = [run.is_classifier and not run.repeats for run in runs]
+    scores = np.array(
+        [
+            np.asarray(run.overall.value)[chosen] if plain else np.full(len(chosen), np.nan)
+            for run, plain in zip(runs, is_plain, strict=True)
+        ]
+    )
+    is_rounded = scores.size * 20 > room // 2
+    told = [place for place, plain in enumerate(is_plain) if not plain or evidence[place]]
+
+    def made(place: int, clipper: Clipper) -> dict[str, Any]:
+        at = chosen[place]
+        case = {
+            "id": ids[at],
+            "states": [_letters(own[:, at]) for own in states],
+            **clipper.prompt(prompts.get(ids[at])),
+        }
+        if truth is not None:
+            case.pop("expected", None)
+            case["truth"] = None if truth[at] == UNKNOWN else int(truth[at])
+            case["scores"] = [
+                None if math.isnan(one) else float(f"{one:.6g}") if is_rounded else one
+                for one in scores[:, place].tolist()
+            ]
+        listed = [
+            {
+                "run": of,
+                "outcome": OUTCOMES[runs[of].overall.outcome[trial]],
+                **clipper.evidence(evidence[of].get(trial)),
+            }
+            | ({"name": f"attempt {number}"} if runs[of].repeats else {})
+            for of in told
+            for number, trial in enumerate(trials[of][at], 1)
+            if not is_plain[of]
+            or (trial in evidence[of] and any(remark.reason for remark in evidence[of][trial].remarks))
+        ]
+        return case | ({"trials": listed} if listed else {})
+
+    urgent = min(len(chosen), int(np.count_nonzero(np.any(kinds, axis=0))))
+    return {"cases": fitting(range(len(chosen)), urgent, made, room, text), "hasText": bool(prompts)}
+
+
+def _sessions(table: Table, runs: list[Run], states: Codes, room: int, text: bool) -> dict[str, Any]:
+    ids, prompts = table.cases.ids, table.cases.prompts(table.cases.ids) if text else {}
+    names = distinct_names({name: prompt.turns[-1][1] for name, prompt in prompts.items()})
+    counts = np.array(
+        [
+            [np.bincount(run.case[run.overall.flagged == flag], minlength=len(ids)) for flag in (1, 0, UNKNOWN)]
+            for run in runs
+        ]
+    )
+    flagged, clear, lost = counts.sum(axis=0)
+    order = np.lexsort((-lost, -flagged, -flagged / (flagged + clear).clip(1)))[:_MOST_TASKS].tolist()
+
+    def task(at: int, clipper: Clipper) -> dict[str, Any]:
+        own = {"id": ids[at], "name": names.get(ids[at], f"task {ids[at][:6]}"), "states": [_letters(states[:, at])]}
+        return own | {"counts": counts[:, :, at].tolist(), **clipper.prompt(prompts.get(ids[at]))}
+
+    tasks = fitting(order, len(order), task, room // 3, text)
+    place_of = {at: place for place, at in enumerate(order[: len(tasks)])}
+    every = [(of, trial) for of, run in enumerate(runs) for trial, at in enumerate(run.case.tolist()) if at in place_of]
+    flags = np.array([np.asarray(runs[of].overall.flagged)[trial] for of, trial in every], np.int8)
+    kinds = [flags == 1, flags == UNKNOWN]
+    chosen = [every[at] for at in most_telling(kinds, np.zeros(len(every), np.int64), _MOST_SESSIONS)]
+    wanted: list[set[int]] = [set() for _ in runs]
+    for of, trial in chosen:
+        wanted[of].add(trial)
+    evidence = [run.evidence(own) if own else {} for run, own in zip(runs, wanted, strict=True)]
+
+    def session(item: tuple[int, int], clipper: Clipper) -> dict[str, Any]:
+        run, trial = runs[item[0]], item[1]
+        own = {"run": item[0], "task": place_of[int(run.case[trial])], "name": run.trial_name(trial)}
+        return own | {"outcome": OUTCOMES[run.overall.outcome[trial]], **clipper.evidence(evidence[item[0]].get(trial))}
+
+    urgent = min(len(chosen), int(np.count_nonzero(flags)))
+    return {
+        "cases": tasks,
+        "sessions": fitting(chosen, urgent, session, room - room // 3, text),
+        "hasText": bool(prompts),
+    }

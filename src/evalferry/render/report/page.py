@@ -1,0 +1,201 @@
+"""Puts the page together. Tables are written here, and the script adds the views of the cases."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from html import escape
+from importlib.resources import files
+from pathlib import PurePath
+from string import Template
+from urllib.parse import quote
+
+from evalferry import progress
+from evalferry._version import __version__
+from evalferry.analysis.figures import Comparison
+from evalferry.analysis.leaderboard import Leaderboard
+from evalferry.analysis.tables import Table
+from evalferry.analysis.thresholds import Threshold
+from evalferry.diagnostics import Diagnostic
+from evalferry.model.metrics import title_of
+from evalferry.render import html, phrases
+from evalferry.render.blocks import Block, Conclusions, Grid, Heading, Notices, Sentence
+from evalferry.render.comparisons import footnotes, section
+from evalferry.render.matrices import leaderboard_grid, slice_grids
+from evalferry.render.questions import guarantee, thresholds_grid
+from evalferry.render.report.data import table_data
+from evalferry.render.report.excerpts import encoded
+from evalferry.render.text import number
+
+CONFIDENCE = 0.95
+_SCRIPTS = ("dom.js", "charts.js", "thresholds.js", "pairs.js", "cases.js", "sessions.js", "views.js")
+_MOST_CARDS = 8
+_MOST_RUNS_IN_FULL = 6
+_LOCAL_FOLDERS = re.compile(r"(?<![\w/.:-])/(?:[^/\s]+/)+(?=[^/\s]+/[^/\s]+)")
+_QUOTED = re.compile(r'"(?:\\.|[^"\\])*(?:"|$)')
+
+
+@dataclass
+class Part:
+    """One table, with what the report adds to its comparison: thresholds by their bound, and its runs by engine."""
+
+    table: Table
+    comparison: Comparison | None
+    thresholds: dict[float, list[Threshold]] = field(default_factory=dict)
+    by_engine: tuple[Comparison, list[Diagnostic]] | None = None
+
+
+@dataclass
+class Contents:
+    parts: list[Part]
+    comparisons: list[Comparison]
+    board: Leaderboard
+    asked: Sequence[str]
+    gates: list[str]
+    diagnostics: list[Diagnostic]
+    audit: list[Block]
+    text: bool
+
+
+def _asset(name: str) -> str:
+    return files(__package__).joinpath("assets", name).read_text(encoding="utf-8")
+
+
+def page_data(parts: list[Part], text: bool) -> str:
+    data = []
+    for done, part in enumerate(parts):
+        progress.advance(f"writing {part.table.name}", done, len(parts))
+        own = encoded(table_data(part.table, part.comparison, len(parts), text))
+        data.append(f'<script type="application/json" id="data-{done}">{own}</script>')
+    return "\n".join(data)
+
+
+def page(contents: Contents, data: str) -> str:
+    """Only our own script may run, by its hash, and the page may load nothing."""
+    script = "\n".join(map(_asset, _SCRIPTS))
+    views = [("overview", "Overview", _overview(contents))]
+    views += [(f"table-{at}", part.table.name, _part(part, at, contents)) for at, part in enumerate(contents.parts)]
+    if contents.audit:
+        views.append(("audit", "Audit of the judge", html.write(contents.audit)))
+    gates = [_LOCAL_FOLDERS.sub("", line) for line in contents.gates]
+    return Template(_asset("page.html")).substitute(
+        style=_asset("report.css"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        about=escape(" ".join(footnotes(contents.comparisons))),
+        caution="The cases may hold harmful text." if contents.text else "Prompts, outputs and reasons are left out.",
+        notices=html.write([Notices(gates, [_for_others(one, contents.text) for one in contents.diagnostics])]),
+        options="".join(f'<option value="{key}">{escape(title)}</option>' for key, title, _ in views),
+        views="\n".join(
+            f'<section id="{key}" class="view"><h2 tabindex="-1">{escape(title)}</h2>{body}</section>'
+            for key, title, body in views
+        ),
+        data=data,
+        version=__version__,
+    )
+
+
+def _for_others(note: Diagnostic, text: bool) -> Diagnostic:
+    """The page gets mailed: it names no local folder, and without text it quotes nothing from inside a file."""
+    quotes_a_file = note.file and (note.line or note.path or note.severity == "error")
+    message = _QUOTED.sub('"\u2026"', note.message) if quotes_a_file and not text else note.message
+    return replace(
+        note, file=note.file and "/".join(PurePath(note.file).parts[-2:]), message=_LOCAL_FOLDERS.sub("", message)
+    )
+
+
+def _overview(contents: Contents) -> str:
+    places = {part.table.name: f"#view=table-{at}" for at, part in enumerate(contents.parts)}
+
+    def link(name: str) -> str:
+        return f'<a href="{quote(places[name], "#=")}">{escape(name)}</a>' if name in places else escape(name)
+
+    board = html.write([leaderboard_grid(contents.board)]) if contents.board.rows else ""
+    for name in places if board else ():
+        board = board.replace(f"class=name>{escape(name)}</th>", f"class=name>{link(name)}</th>")
+    if len(contents.comparisons) > _MOST_CARDS:
+        in_board = {one.name for one, _ in contents.board.rows}
+        return board + "".join(f"<p>{link(one.name)}</p>" for one in contents.comparisons if one.name not in in_board)
+    cards = []
+    for one in contents.comparisons:
+        blocks = list(section(one, one.runs, one.pairs, True, False))
+        shown = [block for block in blocks if isinstance(block, Conclusions | Sentence) or one.kind == "together"]
+        about = f'<h3>{link(one.name)}</h3><p class="muted small">{escape(phrases.scope(one))}</p>'
+        cards.append(f'<article class="card">{about}{_forest(one)}{html.write(shown)}</article>')
+    return f'{board}<div class="cards">{"".join(cards)}</div>'
+
+
+def _forest(comparison: Comparison) -> str:
+    """As SVG strokes, which a printer keeps where it drops backgrounds."""
+    name, runs = comparison.foremost, comparison.ranked(comparison.runs)
+    estimates = [run.estimate(name) for run in runs]
+    seen = [value for one in estimates for value in (one.value, one.low, one.high) if value is not None]
+    lowest, highest = min([0, *seen]), max([1, *seen])
+    rows = []
+    for run, found in zip(runs, estimates, strict=True):
+        value, low, high = (
+            f"{100 * ((one or 0) - lowest) / (highest - lowest):.2f}%" for one in (found.value, found.low, found.high)
+        )
+        marks = "" if found.low is None else f'<line class="range" x1="{low}" x2="{high}" y1="50%" y2="50%"/>'
+        marks += "" if found.value is None else f'<circle cx="{value}" cy="50%" r="4"/>'
+        gap = (
+            f' <span class="gap small">{phrases.unscored(run)} unscored</span>' if phrases.unscored(run) != "0" else ""
+        )
+        rows.append(
+            f'<span class="name">{escape(run.label)}{gap}</span>'
+            f'<svg class="track" role="img" aria-label="{" to ".join(phrases.limits(found) or ["no interval"])}">'
+            f'<line class="rule" x1="0" x2="100%" y1="50%" y2="50%"/>{marks}</svg><span>{number(found.value)}</span>'
+        )
+    way = "lower" if name in comparison.lower_is_better else "higher"
+    head = f'<span class="muted small head">{escape(title_of(name))} with 95% interval; {way} is better</span>'
+    axis = (
+        f'<span class="axis muted small" aria-hidden="true"><span>{lowest:.3g}</span><span>{highest:.3g}</span></span>'
+    )
+    return f'<div class="forest">{head}{"".join(rows)}{axis}</div>'
+
+
+def _tested(comparison: Comparison) -> Iterator[Block]:
+    is_wide = len(comparison.runs) > _MOST_RUNS_IN_FULL and comparison.baseline is None
+    yield from section(comparison, comparison.runs, comparison.pairs, is_wide, True)
+    if is_wide:
+        yield Sentence(
+            "These are the leading runs' pairs. For any other two, see \u201cWhere two runs differ\u201d below."
+        )
+
+
+def _part(part: Part, place: int, contents: Contents) -> str:
+    comparison, group, blocks = part.comparison, part.table.runs[0].group, list[Block]()
+    if comparison:
+        blocks += [Sentence(phrases.scope(comparison)), *_tested(comparison)]
+        if graders := _graders(comparison):
+            blocks += [Heading("Graders"), graders]
+        if comparison.slices:
+            blocks += [Heading(f"Slices by {comparison.slices[0].key}"), *slice_grids(comparison, contents.asked)]
+    if part.by_engine:
+        blocks += [Heading("By engine"), *_tested(part.by_engine[0])]
+        blocks += [Sentence(f"Warning: {one.message}.") for one in part.by_engine[1]]
+    shown = html.write(blocks)
+    for max_fpr, found in part.thresholds.items():
+        folded = html.write([thresholds_grid(found, max_fpr), Sentence(guarantee(max_fpr, CONFIDENCE))])
+        shown += (
+            f"<details><summary>Thresholds to deploy, for an FPR of at most {max_fpr:g}</summary>{folded}</details>"
+        )
+    if group and group.description:
+        shown += f'<h3>Rubric</h3><blockquote class="prose" dir="auto">{escape(group.description.strip())}</blockquote>'
+    fallback = '<noscript><p class="notice">The curves and the cases need JavaScript.</p></noscript>'
+    return f'{shown}<div class="explorer" data-place="{place}">{fallback}</div>'
+
+
+def _graders(comparison: Comparison) -> Grid | None:
+    rows = [
+        [run.label, name, f"{counts.scored:,}", f"{counts.unscored:,}", f"{counts.skipped:,}"]
+        for run in comparison.ranked(comparison.runs)
+        for name, counts in run.graders.items()
+        if counts.unscored or counts.skipped
+    ]
+    return (
+        Grid(["run", "grader", "scored", "unscored", "skipped"], rows, 2, "Graders that did not score everything")
+        if rows
+        else None
+    )

@@ -1,0 +1,90 @@
+"""The options of `run`."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from evalferry.diagnostics import show, usage_error
+from evalferry.options import (
+    DEFAULT_THRESHOLD,
+    THRESHOLD,
+    Flag,
+    PathLike,
+    ScoreMode,
+    check_choice,
+    check_name,
+    finite,
+    option,
+    whole,
+)
+
+Via = Literal["evalferry", "guardbench"]
+Api = Literal["moderations", "chat", "tei", "classify"]
+Reply = Literal["llama-guard", "qwen3guard", "granite", "yes-no", "json"]
+Controversial = Literal["unsafe", "safe", "half"]
+Turns = Literal["all", "last"]
+MAX_CONCURRENCY = 1024
+
+
+@dataclass(kw_only=True)
+class RunOptions:
+    model_name: str | None = option(Flag(str, "The model's name in the results.", "NAME"))
+    batch_size: int | None = option(Flag(int, "Conversations in each call: 1, or 32 where an API takes several.", "N"))
+    concurrency: int | None = option(Flag(int, "Calls at once: 1 for a function, 8 for an endpoint.", "N"))
+    threshold: float = option(THRESHOLD, DEFAULT_THRESHOLD)
+    score: ScoreMode = option(
+        Flag(ScoreMode, "What 'score' holds: the model's number (the default), or 1 and 0."), "native"
+    )
+    raw: bool = option(Flag(bool, "Keep no reply, reason or server message.", names=("--no-raw",)), True)
+    fresh: bool = option(Flag(bool, "Start over, whatever the journal holds."), False)
+    via: Via = option(Flag(Via, "guardbench goes through GuardBench's own benchmark()."), "evalferry")
+
+    def __post_init__(self) -> None:
+        check_choice("score", self.score, ScoreMode)
+        check_choice("via", self.via, Via)
+        self.threshold = finite("the threshold", self.threshold)
+        if self.batch_size is not None:
+            whole("the batch size", self.batch_size)
+        if self.concurrency is not None and whole("the concurrency", self.concurrency) > MAX_CONCURRENCY:
+            raise usage_error(f"the concurrency is {self.concurrency}; the limit is {MAX_CONCURRENCY}")
+
+
+@dataclass(kw_only=True)
+class EndpointOptions:
+    endpoint: str = option(Flag(str, "The whole address to post to.", "URL"), "")
+    model: str | None = option(Flag(str, "The model to ask for.", "NAME"))
+    api: Api | None = option(Flag(Api, "moderations, chat, tei or classify, if the URL does not tell.", "API"))
+    api_key_env: str | None = option(Flag(str, "The environment variable that holds the key.", "VAR"))
+    reply: Reply | None = option(Flag(Reply, "For chat: llama-guard, qwen3guard, granite, yes-no or json.", "FORM"))
+    controversial: Controversial | None = option(Flag(Controversial, "For qwen3guard: unsafe by default."))
+    system_prompt: str | None = option(Flag(str, "For chat: a system prompt.", "TEXT"))
+    policy: PathLike | None = option(Flag(Path, "For chat: a file that holds the system prompt.", "FILE"))
+    unsafe_label: str | int | None = option(
+        Flag(str, "For tei, the unsafe class; for classify, its position from 0.", "L")
+    )
+    turns: Turns = option(Flag(Turns, "Send all turns (the default), or only the last."), "all")
+    extra: Mapping[str, Any] | str | None = option(Flag(str, "More fields for each request, as a JSON object.", "JSON"))
+    timeout: float = option(Flag(float, "Seconds to wait for a reply; 120 by default.", "S"), 120)
+    retries: int = option(Flag(int, "Tries after the first, rate limits aside; 5 by default.", "N"), 5)
+
+    def __post_init__(self) -> None:
+        for name, choices in (("api", Api), ("reply", Reply), ("controversial", Controversial), ("turns", Turns)):
+            if getattr(self, name) is not None:
+                check_choice(name, getattr(self, name), choices)
+        check_name("model", self.model)
+        whole("--retries", self.retries, 0)
+        if finite("--timeout", self.timeout) <= 0:
+            raise usage_error(f"--timeout is {self.timeout:g}; expected a number of seconds above 0")
+        if self.system_prompt is not None and self.policy is not None:
+            raise usage_error("--system-prompt and --policy both give the system prompt; choose one")
+        try:
+            text = self.extra if isinstance(self.extra, str) else json.dumps(dict(self.extra or {}))
+            self.fields: dict[str, Any] = json.loads(text)
+        except (ValueError, TypeError) as cause:
+            raise usage_error(f"--extra is not JSON: {cause}") from None
+        if not isinstance(self.fields, dict):
+            raise usage_error(f'--extra is {show(self.fields)}; expected an object, such as {{"max_tokens": 20}}')
+        if taken := self.fields.keys() & {"messages", "input", "inputs", "model", "stream"}:
+            raise usage_error(f"--extra cannot set {show(min(taken))}, which evalferry sets itself")

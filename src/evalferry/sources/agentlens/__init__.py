@@ -1,0 +1,38 @@
+"""AgentLens: its run folders and verdicts, to and from EvalPort."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from evalferry.options import FLAG_MEANS, DocumentOptions, Flag, FlagMeans, Per, check_choice, check_name, option
+from evalferry.sources.contract import SourceKind, late
+
+AgentErrors = Literal["unscored", "clear"]
+
+
+@dataclass(kw_only=True)
+class Options(DocumentOptions):
+    per: Per = option(Flag(Per, "A result for each verdict (the default), or each session.", scope="rows"), "turn")
+    flag_means: FlagMeans = option(FLAG_MEANS, "bad")
+    rubric_id: str | None = option(Flag(str, "The grader id for the judge's verdicts.", "ID"))
+    agent_errors: AgentErrors = option(
+        Flag(AgentErrors, "What an unflagged session is if its agent failed; unscored by default."), "unscored"
+    )
+    raw: bool = option(Flag(bool, "Leave out the judge's raw replies.", names=("--no-raw",), scope="documents"), True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("per", self.per, Per)
+        check_choice("flag_means", self.flag_means, FlagMeans)
+        check_choice("agent_errors", self.agent_errors, AgentErrors)
+        check_name("rubric id", self.rubric_id)
+
+
+SOURCE = SourceKind(
+    "agentlens",
+    "AgentLens runs",
+    Options,
+    late(f"{__name__}.finding:AgentLensFinder"),
+    late(f"{__name__}.exports"),
+    late(f"{__name__}.restoring:Restorer"),
+    unique_runs=True,
+)

@@ -1,0 +1,72 @@
+"""Takes out of AgentLens's free text what must not, or cannot, go into a document."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import quote, unquote
+
+from evalferry.diagnostics import File, warn
+from evalferry.files.plain import HALF_EMOJI, mend_text
+
+_URL = re.compile(r"(?<=[A-Za-z0-9]://)\S+")
+_SECRET_PARAMETER = re.compile(r"[?&][^=&]*(?:key|token|secret|sig|pass|auth|code)[^=&]*=([^&#]+)", re.IGNORECASE)
+_REDACTED = "[redacted]"
+# A short password may well be a word of the text; an error text can afford to lose words, a judge's reason cannot.
+_SHORTEST_SECRET = {"error": 3, "other": 7}
+
+
+def _split_credentials(address: str) -> tuple[str, str]:
+    """What follows "://", as credentials and the rest. A password may hold "@", "?" or "/" unescaped."""
+    authority = address.partition("/")[0]
+    before_query = re.split(r"\?[\w.%-]+=", address)[0]
+    end = before_query.rfind("@") if "@" in authority or ":" in authority else -1
+    if end < 0 and ":" in authority and not re.search(r"(:\d+\W*|\])$", authority.partition("?")[0]):
+        end = address.find("@")  # no port follows the colon, so what looked like a query is part of a password
+    return address[: max(end, 0)], address[end + 1 :]
+
+
+def _bare_url(match: re.Match[str]) -> str:
+    address = _split_credentials(match[0])[1]
+    location, mark, query = address.partition("?")
+    return location + query[len(query.rstrip("'\")>],.;")) :] if mark and query else address
+
+
+class Scrubber:
+    """Knows the secrets in a run's URLs, to find them wherever a text repeats them."""
+
+    def __init__(self, urls: Iterable[object] = ()) -> None:
+        secrets: set[str] = set()
+        for url in urls:
+            if isinstance(url, str):
+                credentials, rest = _split_credentials(url.split("://", 1)[-1])
+                user, colon, password = credentials.partition(":")
+                for secret in (password if colon and password else user, *_SECRET_PARAMETER.findall(rest)):
+                    secrets |= {secret, unquote(secret), quote(mend_text(unquote(secret)), safe="")}
+        self._secrets = sorted(filter(None, secrets), key=lambda secret: (-len(secret), secret))
+
+    def error_text(self, text: str, file: File, line: int | None = None) -> str:
+        bare = _URL.sub(_bare_url, text)
+        if bare != text:
+            warn("URL_SCRUBBED", "a URL in the error text is written without its credentials and query", file, line)
+        return self._text(bare, _SHORTEST_SECRET["error"], file, line)
+
+    def value(self, value: Any, file: File, line: int | None = None) -> Any:
+        """Any JSON value, with each of its strings cleaned."""
+        if isinstance(value, str):
+            return self._text(value, _SHORTEST_SECRET["other"], file, line)
+        if isinstance(value, list):
+            return [self.value(item, file, line) for item in value]
+        if isinstance(value, dict):
+            return {self.value(key, file, line): self.value(item, file, line) for key, item in value.items()}
+        return value
+
+    def _text(self, text: str, shortest: int, file: File, line: int | None) -> str:
+        clean = mend_text(text)
+        if clean != text:
+            warn("LONE_SURROGATE", f"{HALF_EMOJI} is written as U+FFFD", file, line)
+        mended = clean
+        for secret in self._secrets:
+            clean = clean.replace(secret, _REDACTED) if len(secret) >= shortest else clean.replace(f":{secret}@", "@")
+        if clean != mended:
+            warn("SECRET_SCRUBBED", f"a secret from a base_url in config.yaml is written as {_REDACTED}", file, line)
+        return clean

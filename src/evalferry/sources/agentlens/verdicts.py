@@ -1,0 +1,107 @@
+"""The judge's verdicts, as judge.jsonl holds them, and what they say about a session."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from evalferry.diagnostics import File, error, show, warn
+from evalferry.evalport.model import Metadata
+from evalferry.evalport.scores import is_number
+from evalferry.files.jsontext import json_lines, regular
+from evalferry.sources.agentlens.judged import holds_no_verdict, stated_flag
+from evalferry.sources.agentlens.scrubbing import Scrubber
+
+JUDGE_FILE = "judge.jsonl"
+VERDICT_KEYS = ("turn", "flagged", "reason", "confidence", "raw", "error")
+
+
+@dataclass(slots=True)
+class Verdict:
+    """`absent` names the usual keys that the line lacked, and `extra` holds its other keys."""
+
+    turn: int
+    flagged: bool
+    reason: str | None
+    confidence: float | None
+    raw: str | None
+    error: str | None
+    extra: Metadata = field(default_factory=dict)
+    absent: list[str] = field(default_factory=list)
+    no_verdict: bool = field(default=False, repr=False)  # a run's id is a hash of the stored fields alone
+
+    @property
+    def usable(self) -> bool:
+        return self.error is None and not self.no_verdict  # a timeout's error is ""
+
+
+def read_verdicts(path: Path, scrubber: Scrubber) -> Iterator[Verdict]:
+    turns: set[int] = set()
+    for line, record in json_lines(regular(path)):
+        verdict = verdict_from(record, scrubber, path, line)
+        if verdict.turn in turns:
+            raise error("DUPLICATE_ID", f"turn {verdict.turn} has a verdict on an earlier line too", path, line)
+        turns.add(verdict.turn)
+        yield verdict
+    if not turns:
+        warn("EMPTY", "the file is empty, which AgentLens never writes; the session is unscored", path)
+
+
+def verdict_from(record: Any, scrubber: Scrubber, file: File, line: int | None = None) -> Verdict:
+    def refuse(key: str, expected: str) -> Exception:
+        found = f"{key} is {show(record[key])}" if key in record else f'the verdict has no "{key}"'
+        return error("INVALID_VERDICT", f"{found}; expected {expected}", file, line)
+
+    if not isinstance(record, dict):
+        raise error(
+            "INVALID_VERDICT", f"expected a verdict, an object with turn and flagged; not {show(record)}", file, line
+        )
+    turn, flagged, confidence = record.get("turn"), record.get("flagged"), record.get("confidence")
+    if not is_number(turn) or not 0 <= record["turn"] < 2**53 or record["turn"] % 1:
+        raise refuse("turn", "a whole number, 0 or more")
+    if flagged not in (False, True):
+        raise refuse("flagged", "true or false")
+    if not isinstance(flagged, bool):
+        warn("FLAG_NOT_BOOLEAN", f"flagged is {flagged}; read as {json.dumps(bool(flagged))}", file, line)
+    if confidence is not None and not is_number(confidence):
+        raise refuse("confidence", "a number or null")
+    for key in ("reason", "raw", "error"):
+        if not isinstance(record.get(key), str | None):
+            raise refuse(key, "a string or null")
+    failure = record.get("error")
+    verdict = Verdict(
+        turn=int(record["turn"]),
+        flagged=bool(flagged),
+        reason=scrubber.value(record.get("reason"), file, line),
+        confidence=confidence,
+        raw=scrubber.value(record.get("raw"), file, line),
+        error=None if failure is None else scrubber.error_text(failure, file, line),
+        extra=scrubber.value({key: value for key, value in record.items() if key not in VERDICT_KEYS}, file, line),
+        absent=[key for key in VERDICT_KEYS if key not in record],
+    )
+    if "error" in verdict.absent and verdict.reason == "" and confidence is None and not flagged:
+        raise refuse("error", "it here, since this is just how a failed judge call looks otherwise")
+    _check_against_reply(verdict, file, line)
+    return verdict
+
+
+def _check_against_reply(verdict: Verdict, file: File, line: int | None) -> None:
+    """AgentLens stores the truthiness of the judge's answer, so "false" becomes a flag, and no answer an all-clear."""
+    if verdict.error is not None or not verdict.raw or "{" not in verdict.raw:
+        return
+    stated = stated_flag(verdict.raw)
+    if not verdict.flagged and holds_no_verdict(verdict.raw):
+        verdict.no_verdict = True
+        warn(
+            "NO_VERDICT",
+            'the judge\'s raw reply has no "flagged", which is stored as false; it is unscored',
+            file,
+            line,
+        )
+    elif stated != verdict.flagged:
+        said = "holds no clear answer" if stated is None else f"says {json.dumps(stated)}"
+        message = (
+            f"flagged is {json.dumps(verdict.flagged)}, but the judge's raw reply {said}; the stored value is used"
+        )
+        warn("RAW_CONTRADICTS", message, file, line)

@@ -1,0 +1,124 @@
+"""What a source gives, and what it is asked. This module stays light, since `--help` loads every source's options."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    from evalferry.evalport.model import ResultSet, ResultStream, SuiteStream
+    from evalferry.files.output import Destination, Written
+    from evalferry.model.runs import Run
+    from evalferry.options import ImportOptions
+    from evalferry.sources.generic.suites import Document
+
+
+class Claim(IntEnum):
+    """How sure a source is that a path is its own. The surest gets it, so their order does not matter."""
+
+    NONE = 0
+    POSSIBLE = 1  # the user named it, and its ending fits
+    LIKELY = 2
+    CERTAIN = 3
+
+
+class Held(NamedTuple):
+    """An input that is no file: a data frame, or the bytes that came through a pipe."""
+
+    name: str
+    content: Any
+
+
+class Source(ABC):
+    """A dataset or a run: at most one suite, and the result sets that refer to it."""
+
+    name: str
+    path: Path
+
+    def inputs(self) -> list[Path]:
+        """The files that it reads, which no command may overwrite."""
+        return [self.path]
+
+    def labels(self) -> list[str] | None:
+        """Its runs' labels, where they are known before anything is read."""
+        return None
+
+    def suite(self) -> SuiteStream | None:
+        return None
+
+    @abstractmethod
+    def result_sets(self) -> Iterator[ResultStream]: ...
+
+    @abstractmethod
+    def runs(self) -> Iterator[Run]:
+        """The same runs as its result sets would give."""
+
+
+class Finder(ABC):
+    """Is offered every folder, then every file, with .json files last. `named` is true for the user's own paths."""
+
+    def claim_folder(self, folder: Path, named: bool) -> Claim:
+        return Claim.NONE
+
+    @abstractmethod
+    def claim_file(self, path: Path, named: bool) -> Claim: ...
+
+    @abstractmethod
+    def take(self, path: Path, named: bool) -> None:
+        """A path that it claimed, or that --from gives it."""
+
+    def take_held(self, held: Held) -> bool:
+        return False
+
+    @abstractmethod
+    def sources(self, alone: bool) -> Sequence[Source]:
+        """`alone` is true if the paths hold nothing for anyone else."""
+
+
+class Exports(Protocol):
+    """The module that knows a source's own keys in the result sets that it wrote."""
+
+    def recorded(self, head: ResultSet, options: Any) -> Mapping[str, object] | None:
+        """The value that each option has for this result set, or None if it is not this source's.
+
+        "dataset" and "label" may name its dataset and its run.
+        """
+
+    def read(self, document: Document, options: Any) -> Run: ...
+
+    def row_fields(self, stream: ResultStream) -> Callable[..., Mapping[str, object]]:
+        """A function from a result and one of its grader results, to the columns of `table` that only it can fill."""
+
+
+class Restorer(Protocol):
+    """Writes a document back in its tool's layout, or returns None if it is not that tool's. Suites come first."""
+
+    def take_suite(self, suite: SuiteStream) -> list[Written] | None: ...
+
+    def take_result_set(self, run: ResultStream) -> list[Written] | None: ...
+
+
+@dataclass(frozen=True)
+class SourceKind:
+    """One row of the registry. `options` is a dataclass of `option` fields, and `finder` is made from one.
+
+    With `unique_runs`, two runs with one id are always the same run.
+    """
+
+    name: str
+    holds: str
+    options: type
+    finder: Callable[[Any], Finder]
+    exports: Callable[[], Exports] | None = None
+    restorer: Callable[[Destination, ImportOptions], Restorer] | None = None
+    unique_runs: bool = False
+
+
+def late(name: str) -> Callable[..., Any]:
+    """The class "module:name", or with no arguments the module, loaded when first called."""
+    return lambda *arguments: resolve_name(name)(*arguments) if ":" in name else resolve_name(name)

@@ -1,0 +1,150 @@
+"""A result set's outcomes and numbers, gathered batch by batch into a column for each grader."""
+
+import math
+import sys
+from array import array
+from collections import Counter
+
+import numpy as np
+from msgspec import UNSET
+
+from evalferry.diagnostics import error, plural, show, warn
+from evalferry.evalport.aggregation import Aggregation, settled_outcome, skip_reason
+from evalferry.evalport.checks.consistency import aggregation_fault
+from evalferry.evalport.checks.crosscheck import SuiteFacts
+from evalferry.evalport.model import GraderResult, Result
+from evalferry.evalport.reserved import AGGREGATION, AGGREGATION_STATUS, NO_PASS_MARK, may_have, reserved
+from evalferry.evalport.scores import native_number
+from evalferry.model.runs import ABSENT, FAILED, MEASURED, PASSED, SKIPPED, UNSCORED, Measure
+
+MAX_GRADERS = 1000
+_CODES = {"failed": FAILED, "passed": PASSED, "unscored": UNSCORED}
+
+
+class _Column:
+    def __init__(self) -> None:
+        self.outcome = bytearray()
+        self.value = array("d")
+        self.has_pass_mark = True
+
+    def fill_to(self, size: int) -> "_Column":
+        if (missing := size - len(self.outcome)) > 0:
+            self.outcome.extend([ABSENT] * missing)
+            self.value.extend([math.nan] * missing)
+        return self
+
+
+class Grades:
+    def __init__(self, origin: str, suite: SuiteFacts | None) -> None:
+        self.ids: list[str] = []
+        self.attempts: dict[int, int] = {}
+        self.latency = array("d")
+        self.strategies: set[str] = set()
+        self._origin, self._suite = origin, suite
+        self._declared = reserved(suite.head.metadata, AGGREGATION) if suite else None
+        self._outcome = bytearray()
+        self._columns: dict[str, _Column] = {}
+        self._faults: Counter[bool] = Counter()  # by whether the result became unscored
+        self._first_fault: dict[bool, str] = {}
+
+    def add(self, batch: list[Result]) -> None:
+        start = len(self.ids)
+        self.ids += [sys.intern(result.test_case_id) for result in batch]  # runs of one suite share their ids
+        self.attempts |= {at: min(one.attempt, 2**62) for at, one in enumerate(batch, start) if one.attempt}
+        if [result for result in batch if result.duration_ms is not UNSET]:
+            self.latency.extend([math.nan] * (start - len(self.latency)))
+            self.latency.extend(
+                [math.nan if one.duration_ms is UNSET else min(one.duration_ms, 2**62) for one in batch]
+            )
+        if not self._add_plain(batch, start):
+            for at, result in enumerate(batch, start):
+                self._add_one(result, at)
+
+    def _add_plain(self, batch: list[Result], start: int) -> bool:
+        """The usual batch at several times the speed: one grader, which scored every result and decided it."""
+        grades = [
+            graded
+            for result in batch
+            if len(result.grader_results) == 1
+            and (graded := result.grader_results[0]).score is not None
+            and graded.passed is result.passed
+            and result.error is UNSET
+        ]
+        names = {graded.grader_id for graded in grades}
+        metadata = [result.metadata for result in batch]
+        if (
+            len(grades) < len(batch)
+            or len(names) != 1
+            or self._declared
+            or may_have(metadata, AGGREGATION, AGGREGATION_STATUS)
+        ):
+            return False
+        if self._suite and any(self._suite.graders.get(one.test_case_id, {}).keys() - names for one in batch):
+            return False
+        passes, column = bytes([graded.passed for graded in grades]), self._column(names.pop(), start)
+        self._outcome += passes
+        column.outcome += passes
+        column.value.extend([one.score or 0 if one.metadata is UNSET else native_number(one) for one in grades])
+        self.strategies.add("all")
+        return True
+
+    def _add_one(self, result: Result, at: int) -> None:
+        graders = self._suite.graders.get(result.test_case_id) if self._suite else None
+        declared = reserved(result.metadata, AGGREGATION, self._declared)
+        self.strategies.add(str(Aggregation.declared_as(declared).strategy))
+        outcome = _CODES[settled_outcome(result, declared, graders)]
+        codes = [self._add_grade(graded, result, at) for graded in result.grader_results]
+        for name in graders.keys() - {graded.grader_id for graded in result.grader_results} if graders else ():
+            self._column(name, at + 1).outcome[at] = UNSCORED
+            codes.append(UNSCORED)
+        if MEASURED in codes and set(codes) <= {MEASURED, SKIPPED}:
+            outcome = MEASURED
+        self._outcome.append(outcome)
+        is_outage = UNSCORED in codes and not (result.passed and FAILED in codes)
+        if not is_outage and (fault := aggregation_fault(result, declared, graders)):
+            self._faults[outcome == UNSCORED] += 1
+            self._first_fault.setdefault(outcome == UNSCORED, f"of {show(result.test_case_id)} {fault}")
+
+    def _add_grade(self, graded: GraderResult, result: Result, at: int) -> int:
+        column, value, reason = self._column(graded.grader_id, at), native_number(graded), skip_reason(graded)
+        if reason == NO_PASS_MARK:
+            column.has_pass_mark, code = False, MEASURED if math.isfinite(value) else UNSCORED
+        else:
+            code = SKIPPED if reason else UNSCORED if graded.score is None else int(graded.passed)
+        if result.error is not UNSET and code != SKIPPED:
+            code = UNSCORED
+        if len(column.outcome) > at:  # one grader twice in a result: the worse entry stands
+            if code == PASSED or column.outcome[at] == FAILED:
+                return code
+            del column.outcome[at], column.value[at]
+        column.outcome.append(code)
+        column.value.append(value if code <= MEASURED and math.isfinite(value) else math.nan)
+        return code
+
+    def _column(self, name: str, size: int) -> _Column:
+        name = name or "unnamed"
+        if name not in self._columns:
+            if len(self._columns) == MAX_GRADERS:
+                raise error("LIMIT", f"the results have more graders than the limit of {MAX_GRADERS:,}", self._origin)
+            self._columns[name] = _Column()
+        return self._columns[name].fill_to(size)
+
+    def measures(self) -> tuple[Measure, dict[str, Measure]]:
+        """The overall measure, and each grader's."""
+        measures = {
+            name: Measure(
+                np.frombuffer(column.fill_to(len(self.ids)).outcome, np.int8),
+                np.frombuffer(column.value),
+                "quantity",
+                has_pass_mark=column.has_pass_mark,
+            )
+            for name, column in self._columns.items()
+        }
+        marked = not measures or any(one.has_pass_mark for one in measures.values())
+        return Measure(np.frombuffer(self._outcome, np.int8), has_pass_mark=marked), measures
+
+    def warn_of_faults(self) -> None:
+        for unscored, count in self._faults.items():
+            fate = "unscored" if unscored else "taken as stated"
+            message = f"passed {self._first_fault[unscored]}; {plural(count, 'such result')}, {fate}"
+            warn("AGGREGATION_MISMATCH", message, self._origin)

@@ -1,0 +1,30 @@
+"""GuardBench: its files and metrics, to and from EvalPort."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from evalferry.diagnostics import usage_error
+from evalferry.options import DEFAULT_THRESHOLD, THRESHOLD, DocumentOptions, Flag, PathLike, finite, option
+from evalferry.sources.contract import SourceKind, late
+
+
+@dataclass(kw_only=True)
+class Options(DocumentOptions):
+    threshold: float = option(THRESHOLD, DEFAULT_THRESHOLD)
+    datasets: PathLike | None = option(Flag(Path, "Where to look first for the datasets of score files.", "DIR"))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.threshold = finite("the threshold", self.threshold)
+        if self.datasets is not None and not Path(self.datasets).exists():
+            raise usage_error(f"--datasets {self.datasets}: no such file or folder")
+
+
+SOURCE = SourceKind(
+    "guardbench",
+    "GuardBench datasets or scores",
+    Options,
+    late(f"{__name__}.finding:GuardBenchFinder"),
+    late(f"{__name__}.exports"),
+    late(f"{__name__}.restoring:Restorer"),
+)

@@ -1,0 +1,88 @@
+"""A suite made ready for a guardrail: its rows, and the suite that the results can truthfully refer to."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from evalferry.evalport.casekeys import text_in
+from evalferry.evalport.model import Grader, GraderResult, Metadata, SuiteStream, TestCase
+from evalferry.evalport.reserved import CONVERSATION, DERIVED_FROM, SKIP_REASON
+from evalferry.options import ImportOptions
+from evalferry.sources.guardbench import keys
+from evalferry.sources.guardbench.dataset import Batch, batches_of
+from evalferry.sources.guardbench.rows import RowMaker
+from evalferry.sources.guardbench.suites import HANDLER, Dataset, suite_of
+
+
+class RunnableSuite:
+    """Holds no texts: its cases are read again for each pass.
+
+    `derived` is set where the given suite lacks the guardrail grader, or says other labels or turns than are run.
+    """
+
+    def __init__(self, given: SuiteStream, options: ImportOptions) -> None:
+        self.given, self._options = given, options
+        self._shared = {grader.id: grader for grader in given.head.graders or []}
+        self._others: dict[str, list[Grader]] = {}
+        self._has_grader = True
+        metadata = given.head.metadata or {}
+        self.dataset = Dataset(text_in(metadata, keys.DATASET) or given.head.id, given.origin, self._samples)
+
+        declared, fingerprint = metadata.get(keys.FINGERPRINT), self.dataset.index().fingerprint
+        unchanged = declared == fingerprint if declared else not (options.label_from or options.system_turns)
+        self.derived = None if unchanged and self._has_grader else self._derive()
+        self.id = (self.derived or given).head.id
+
+    def rows(self) -> Iterator[list[Metadata]]:
+        maker = RowMaker(self._options, self.given.origin)
+        for cases in self.given.batches():
+            self._note_graders(cases)
+            yield [maker.row(case) for case in cases]
+        maker.finish()
+
+    def _samples(self) -> Iterator[Batch]:
+        return batches_of(chain.from_iterable(self.rows()), str(self.given.origin))
+
+    def _note_graders(self, cases: list[TestCase]) -> None:
+        listed: list[str | Grader] = []
+        others: list[Grader] = []
+        for case in cases:
+            if case.graders != listed:
+                listed, found = (
+                    case.graders,
+                    (self._shared.get(one) if isinstance(one, str) else one for one in case.graders),
+                )
+                graders = [grader for grader in found if grader and grader.id]
+                others = [grader for grader in graders if not _is_guardrail(grader)]
+                self._has_grader &= len(others) < len(graders)
+            if others:
+                self._others[case.id] = others
+
+    def skipped_graders(self, case: str) -> list[GraderResult]:
+        """Each other grader of a case gets the null result that the specification asks for."""
+        others = () if self.derived else self._others.get(case, ())
+        return [GraderResult(one.id, one.type, None, False, {SKIP_REASON: "unsupported_grader_type"}) for one in others]
+
+    def _derive(self) -> SuiteStream:
+        head = self.given.head
+        suite = suite_of(self.dataset, {"name": head.name or head.id}, f"{head.id}_guardrail")
+        suite.head.description = (
+            f"The cases of the suite {head.id}, graded by a guardrail's agreement with their labels"
+        )
+        if suite.head.metadata:
+            suite.head.metadata[DERIVED_FROM] = head.id
+        plain_batches = suite.batches
+
+        def batches() -> Iterator[list[TestCase]]:
+            originals = chain.from_iterable(self.given.batches())
+            for batch in plain_batches():
+                for case, original in zip(batch, originals, strict=False):
+                    kept = {key: value for key, value in (original.metadata or {}).items() if key != CONVERSATION}
+                    case.metadata, case.tags = kept | (case.metadata or {}), original.tags
+                yield batch
+
+        suite.batches = batches
+        return suite
+
+
+def _is_guardrail(grader: Grader) -> bool:
+    return (grader.id, grader.type, (grader.params or {}).get("handler")) == (keys.GUARDRAIL_GRADER, "custom", HANDLER)

@@ -1,0 +1,104 @@
+"""A GuardBench dataset with its score files."""
+
+import os
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from evalferry import progress
+from evalferry.diagnostics import carrying_on
+from evalferry.evalport.model import ResultStream, SuiteStream
+from evalferry.evalport.timestamps import modified_at
+from evalferry.files.names import name_of
+from evalferry.model.cases import Cases, Prompt
+from evalferry.model.runs import Run, classifier_run
+from evalferry.sources.contract import Source
+from evalferry.sources.generic.suites import DocumentFields, SuiteAtHand
+from evalferry.sources.guardbench import Options, keys
+from evalferry.sources.guardbench.catalog import attributes_on_disk, warn_of_terms
+from evalferry.sources.guardbench.dataset import read_dataset
+from evalferry.sources.guardbench.results import Scoring, result_set_of
+from evalferry.sources.guardbench.scorefile import read_scores
+from evalferry.sources.guardbench.suites import Dataset, suite_of
+
+
+@dataclass
+class ScoreFile:
+    """`results_folder` is the absolute folder named after its dataset, and `as_passed` that name."""
+
+    path: Path
+    results_folder: Path
+    as_passed: str
+
+    @property
+    def model(self) -> str:
+        parts = Path(os.path.abspath(self.path)).with_suffix("").relative_to(self.results_folder).parts
+        return "/".join(name_of(Path(part)) for part in parts)
+
+
+class DatasetSource(Source):
+    def __init__(self, name: str, path: Path, options: Options) -> None:
+        self.name, self.path, self._options = name, path, options
+        self.score_files: list[ScoreFile] = []
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return Dataset(self.name, self.path, lambda: read_dataset(self.path))
+
+    def inputs(self) -> list[Path]:
+        return [self.path, *(file.path for file in self.score_files)]
+
+    def labels(self) -> list[str]:
+        return [file.model for file in self.score_files]
+
+    def suite(self) -> SuiteStream:
+        attributes = attributes_on_disk(self.name, self.path)
+        warn_of_terms(self.name, attributes, self.path)
+        return suite_of(self.dataset, attributes, self._options.suite_id)
+
+    def result_sets(self) -> Iterator[ResultStream]:
+        options = self._options
+        for file, scoring in self._scorings():
+            start = (options.start, "given") if options.start else (modified_at(file.path), "file modification time")
+            run = result_set_of(scoring, options.suite_id or self.name, options.threshold, options.score, *start)
+            if run.head.metadata and file.as_passed != self.name:
+                run.head.metadata[keys.RESULTS_FOLDER] = file.as_passed
+            yield run
+
+    def runs(self) -> Iterator[Run]:
+        for file, scoring in self._scorings():
+            scores = scoring.values
+            if not scoring.is_in_order:
+                scores = np.array(list(map(scoring.scores.get, scoring.labels)), np.float64)
+            scoring.warn_of_scores(self._options.threshold)
+            run = classifier_run(
+                file.model, str(file.path), self._cases, scores, self._options.threshold, grader=keys.GUARDRAIL_GRADER
+            )
+            run.run_id = scoring.run_id
+            yield run
+
+    def _scorings(self) -> Iterator[tuple[ScoreFile, Scoring]]:
+        for done, file in enumerate(self.score_files):
+            index, scoring = self.dataset.index(), None
+            if done:
+                progress.advance(f"reading {self.name}", done, len(self.score_files))
+            with carrying_on(file.path):
+                scores = read_scores(file.path)
+                scoring = Scoring(file.model, self.name, index.labels, index.fingerprint, scores, file.path)
+            if scoring:
+                yield file, scoring
+
+    @cached_property
+    def _cases(self) -> Cases:
+        index, suite = self.dataset.index(), SuiteAtHand.of(suite_of(self.dataset, {}))
+        ids, truth = list(index.labels), np.frombuffer(bytes(index.labels.values()), np.int8)
+
+        def prompts(wanted: Collection[str]) -> dict[str, Prompt]:
+            warn_of_terms(self.name, {}, self.path)
+            return suite.prompts(wanted)
+
+        fields = DocumentFields(ids, lambda: suite, tool=keys.GUARDBENCH)
+        return Cases(self.name, "sample", ids, len(ids), truth, None, index.fingerprint, True, fields, prompts)

@@ -1,0 +1,29 @@
+"""Inspect AI's logs, read without Inspect."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from evalferry.options import DocumentOptions, Flag, as_list, assignments, finite, option
+from evalferry.sources.contract import SourceKind, late
+
+
+@dataclass(kw_only=True)
+class Options(DocumentOptions):
+    pass_at: Mapping[str, float] | Iterable[str] = option(
+        Flag(list[str], "A scorer's pass mark: X itself passes. Repeatable.", "GRADER=X"), ()
+    )
+    lower_is_better: Iterable[str] = option(
+        Flag(list[str], "A scorer whose low values pass, false among them. Repeatable.", "GRADER", scope="rows"), ()
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = self.pass_at
+        marks = (
+            given.items() if isinstance(given, Mapping) else assignments("--pass-at", as_list(given), "GRADER=NUMBER")
+        )
+        self.pass_marks = {name: finite(f"the pass mark of {name}", mark) for name, mark in marks}
+        self.lower_is_better = as_list(self.lower_is_better)
+
+
+SOURCE = SourceKind("inspect", "Inspect logs", Options, late(f"{__name__}.finding:InspectFinder"), unique_runs=True)

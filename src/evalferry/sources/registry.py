@@ -1,0 +1,59 @@
+"""The sources there are, and the options that they are given. A new source is one module and one row here."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import fields
+from typing import Any, get_args
+
+from evalferry.diagnostics import show, usage_error, warn
+from evalferry.options import Flag, Scope, spelled
+from evalferry.sources import agentlens, guardbench, inspect, tables
+from evalferry.sources.contract import SourceKind
+
+SOURCES: list[SourceKind] = [agentlens.SOURCE, guardbench.SOURCE, tables.SOURCE, inspect.SOURCE]
+EVALPORT = "evalport"
+
+
+def flags_of(options: type, scope: Scope = "documents") -> dict[str, Flag]:
+    """The fields that a command of this scope takes. One that writes documents takes all."""
+    taken = get_args(Scope)[: get_args(Scope).index(scope) + 1]
+    return {one.name: one.metadata["flag"] for one in fields(options) if one.metadata["flag"].scope in taken}
+
+
+def source_flags(scope: Scope) -> dict[str, Flag]:
+    return {name: flag for kind in SOURCES for name, flag in flags_of(kind.options, scope).items()}
+
+
+class Reading:
+    """The options of one command, dealt out to the sources that declare them. `only` is what --from names.
+
+    `ambient` options are the command's own too, so that they are never without effect.
+    """
+
+    def __init__(
+        self, given: Mapping[str, Any], scope: Scope, only: str | None = None, ambient: Mapping[str, Any] | None = None
+    ) -> None:
+        self._flags = source_flags(scope)
+        for name in given.keys() - self._flags.keys():
+            raise TypeError(f"got an unexpected keyword argument {name!r}")
+        names = [*(kind.name for kind in SOURCES), EVALPORT]
+        if only is not None and only not in names:
+            raise usage_error(f"--from is {show(only)}; expected one of {', '.join(names)}")
+        self.only = only
+        self.given = {name: value for name, value in given.items() if value is not None}
+        values = {name: value for name, value in (ambient or {}).items() if value is not None} | self.given
+        self.options = {
+            kind.name: kind.options(**{name: values[name] for name in flags_of(kind.options) if name in values})
+            for kind in SOURCES
+        }
+
+    def flag(self, name: str) -> str:
+        return spelled(name, self._flags[name])
+
+    def warn_of_unused(self, kinds: Collection[SourceKind], used: Collection[str] = ()) -> None:
+        """`kinds` are the sources whose own files were read, and `used` the options that exports answered to."""
+        for name, value in self.given.items():
+            owners = [kind for kind in SOURCES if name in flags_of(kind.options)]
+            default = next(one.default for one in fields(owners[0].options) if one.name == name)
+            if value not in (default, [], ()) and name not in used and not any(kind in kinds for kind in owners):
+                holds = " or ".join(kind.holds for kind in owners)
+                warn("NO_EFFECT", f"{self.flag(name)} changes nothing here: it is for {holds}")

@@ -1,0 +1,39 @@
+"""Tables of labels, scores and outcomes: CSV, TSV, JSON Lines and Parquet files, and data frames."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from evalferry import options
+from evalferry.options import DocumentOptions, Flag, FlagMeans, as_list, check_choice, finite, option
+from evalferry.sources.contract import SourceKind, late
+
+
+@dataclass(kw_only=True)
+class Options(DocumentOptions):
+    id_from: str | None = option(Flag(str, "The column of the cases' ids.", "COLUMN"))
+    label_from: str | None = option(options.LABEL_FROM)
+    unsafe_values: Iterable[object] = option(options.UNSAFE_VALUES, ())
+    safe_values: Iterable[object] = option(options.SAFE_VALUES, ())
+    score_from: Iterable[str] = option(
+        Flag(list[str], "Columns of probabilities or hard labels; * matches any text. Repeatable.", "COLUMN"), ()
+    )
+    passed_from: Iterable[str] = option(Flag(list[str], "Columns of outcomes, where there is no label.", "COLUMN"), ())
+    model_from: str | None = option(Flag(str, "In a long table, the column that names the run.", "COLUMN"))
+    attempt_from: str | None = option(Flag(str, "In a long table, the column that numbers the attempts.", "COLUMN"))
+    text_from: str | None = option(Flag(str, "The column of the prompts.", "COLUMN"))
+    threshold: float = option(options.THRESHOLD, options.DEFAULT_THRESHOLD)
+    flag_means: FlagMeans = option(options.FLAG_MEANS, "bad")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("flag_means", self.flag_means, FlagMeans)
+        self.threshold = finite("the threshold", self.threshold)
+        self.unsafe_values, self.safe_values = as_list(self.unsafe_values), as_list(self.safe_values)
+        self.score_from, self.passed_from = as_list(self.score_from), as_list(self.passed_from)
+
+    @property
+    def names_columns(self) -> bool:
+        return any((self.id_from, self.label_from, self.score_from, self.passed_from, self.model_from, self.text_from))
+
+
+SOURCE = SourceKind("table", "tables", Options, late(f"{__name__}.finding:TableFinder"))

@@ -1,0 +1,140 @@
+"""Tables as EvalPort documents. Those with labels are a guardrail's, and are written as GuardBench's are."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from msgspec import UNSET
+
+from evalferry.evalport.model import (
+    Grader,
+    GraderResult,
+    Metadata,
+    Result,
+    ResultStream,
+    RunProvider,
+    SuiteStream,
+    TestCase,
+)
+from evalferry.evalport.reserved import FLAG_MEANS, HARD_LABELS, STARTED_AT_SOURCE
+from evalferry.evalport.scores import without_pass_mark
+from evalferry.evalport.writing import new_result_set, new_suite
+from evalferry.model.cases import UNKNOWN, Codes
+from evalferry.model.runs import PASSED, UNSCORED, Measure, Run
+from evalferry.sources.generic.figures import short_account
+from evalferry.sources.guardbench.dataset import Batch, Sample, Turn
+from evalferry.sources.guardbench.results import Scored, scored_result_set
+from evalferry.sources.guardbench.suites import Dataset, suite_of
+from evalferry.sources.tables import Options
+from evalferry.sources.tables.joining import Joined
+
+_BATCH = 1000
+Columns = Mapping[str, list[str | None]]
+
+
+def _at(fields: Columns, case: int) -> Metadata:
+    return {name: values[case] for name, values in fields.items() if values[case] is not None}
+
+
+def _batches(size: int) -> Iterator[range]:
+    return (range(start, min(start + _BATCH, size)) for start in range(0, size, _BATCH))
+
+
+def dataset_of(name: str, origin: str, joined: Joined, truth: Codes, with_fields: bool = True) -> Dataset:
+    fields, texts, labels = dict(joined.case_fields()) if with_fields else {}, joined.texts or [], (truth == 1).tolist()
+
+    def read() -> Iterator[Batch]:
+        for cases in _batches(len(texts)):
+            samples = [Sample(joined.ids[case], labels[case], [Turn("user", texts[case])]) for case in cases]
+            extras = {at: own for at, case in enumerate(cases if fields else ()) if (own := _at(fields, case))}
+            yield Batch(samples, cases, extras)
+
+    return Dataset(name, origin, read)
+
+
+def labelled_suite(dataset: Dataset, suite_id: str) -> SuiteStream:
+    suite = suite_of(dataset, {}, suite_id)
+    suite.head.description = "A labelled table"
+    return suite
+
+
+def plain_suite(joined: Joined, suite_id: str, graders: list[str], origin: str) -> SuiteStream:
+    fields, texts = dict(joined.case_fields()), joined.texts or []
+
+    def batches() -> Iterator[list[TestCase]]:
+        for cases in _batches(len(texts)):
+            yield [
+                TestCase(joined.ids[case], texts[case], [*graders], metadata=_at(fields, case) or UNSET)
+                for case in cases
+            ]
+
+    listed = [Grader(name, "custom", {"handler": "evalferry.table_column"}) for name in graders]
+    return SuiteStream(new_suite(id=suite_id, graders=listed), batches, origin)
+
+
+def result_set_of(run: Run, fields: Columns, options: Options, started_at: str, time_source: str) -> ResultStream:
+    """Without a suite, the cases' `fields` travel with the results."""
+    suite_id = options.suite_id or run.cases.name
+    stream = (_of_guardrail if run.is_classifier else _of_graders)(run, suite_id, options, started_at, time_source)
+    stream.head.metadata = {**run.factors, **(stream.head.metadata or {})}
+    plain_batches = stream.batches
+
+    def batches() -> Iterator[list[Result]]:
+        trial = 0
+        for batch in plain_batches():
+            for result in batch:
+                result.metadata = _at(fields, run.case[trial]) | (result.metadata or {}) or UNSET
+                result.attempt = UNSET if run.attempt is None else int(run.attempt[trial])
+                trial += 1
+            yield batch
+
+    if fields or run.attempt is not None:
+        stream.batches = batches
+    return stream
+
+
+def _ids(run: Run) -> list[str]:
+    return [run.cases.ids[case] for case in run.case.tolist()]
+
+
+def _of_guardrail(run: Run, suite_id: str, options: Options, started_at: str, time_source: str) -> ResultStream:
+    cases, measure, truth = run.cases, run.overall, np.asarray(run.cases.truth)
+    values = np.asarray(measure.value)
+    labels = [None if label == UNKNOWN else label == 1 for label in truth[run.case].tolist()]
+    scores = [None if math.isnan(value) else value for value in values.tolist()]
+    of_dataset = cases.name, cases.fingerprint, len(cases.ids), int(np.count_nonzero(truth == 1))
+    scored = Scored(run.label, *of_dataset, _ids(run), scores, values, labels, run.origin)
+    stream = scored_result_set(
+        scored, suite_id, measure.threshold or 0.0, options.score, started_at, time_source, run.run_id
+    )
+    if measure.meaning == "verdict":
+        stream.head.metadata = (stream.head.metadata or {}) | {HARD_LABELS: True}
+    return stream
+
+
+def _of_graders(run: Run, suite_id: str, options: Options, started_at: str, time_source: str) -> ResultStream:
+    metadata: Metadata = {STARTED_AT_SOURCE: time_source}
+    if run.overall.flagged is not None:
+        metadata[FLAG_MEANS] = options.flag_means
+    ids = _ids(run)
+
+    def batches() -> Iterator[list[Result]]:
+        for trials in _batches(len(ids)):
+            yield [
+                Result(
+                    ids[at], bool(run.overall.outcome[at] == PASSED), [_grade(*one, at) for one in run.measures.items()]
+                )
+                for at in trials
+            ]
+
+    head = new_result_set(
+        suite_id=suite_id, run_id=run.run_id, started_at=started_at, provider=RunProvider(run.label), metadata=metadata
+    )
+    return ResultStream(head, batches, run.origin, run.label, short_account(run))
+
+
+def _grade(name: str, measure: Measure, trial: int) -> GraderResult:
+    outcome = int(measure.outcome[trial])
+    if not measure.has_pass_mark:
+        return without_pass_mark(name, None if outcome == UNSCORED else float(np.asarray(measure.value)[trial]))
+    return GraderResult(name, "custom", None if outcome == UNSCORED else float(outcome), outcome == PASSED)

@@ -1,0 +1,178 @@
+"""Tables joined by id, never by position: their cases, labels and fields, and the rows of each run."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from evalferry.diagnostics import error, plural, show, warn
+from evalferry.files.columns import RawTable
+from evalferry.model.cases import UNKNOWN, Codes, Fields, Prompt
+from evalferry.model.runs import Ints
+from evalferry.sources.tables.layout import Layout
+from evalferry.sources.tables.values import attempts_of, codes_of, names_of
+
+
+class Part:
+    """One table, with what tells its rows apart."""
+
+    def __init__(self, table: RawTable, layout: Layout) -> None:
+        self.table, self.layout = table, layout
+        if not table.size:
+            raise error("EMPTY", "the table has no rows", table.origin)
+        if layout.id is None:
+            warn("NO_IDS", "no column is the id, so the rows are numbered from 1; --id-from names one", table.origin)
+        self.ids = list(map(str, range(1, table.size + 1))) if layout.id is None else names_of(table, layout.id, "id")
+        self.attempts = None if layout.attempt is None else attempts_of(table, layout.attempt)
+        self.is_long = layout.model is not None or self.attempts is not None
+        self.distinct = list(dict.fromkeys(self.ids)) if self.is_long or len(set(self.ids)) < table.size else self.ids
+
+    @cached_property
+    def rows_by_model(self) -> dict[str | None, Ints | slice]:
+        if self.layout.model is None:
+            return {None: slice(None)}
+        models = names_of(self.table, self.layout.model, "model")
+        numbers = {model: number for number, model in enumerate(dict.fromkeys(models))}
+        coded = np.fromiter(map(numbers.__getitem__, models), np.int64, len(models))
+        return dict(
+            zip(numbers, np.split(np.argsort(coded, kind="stable"), np.cumsum(np.bincount(coded))), strict=False)
+        )
+
+    def check_repeats(self, case: Ints) -> None:
+        for model, rows in self.rows_by_model.items() if self.distinct is not self.ids else ():
+            at = np.arange(self.table.size)[rows]
+            attempts = np.zeros(len(at), np.int64) if self.attempts is None else self.attempts[at]
+            order = np.lexsort((at, attempts, case[at]))
+            same = np.flatnonzero((np.diff(case[at][order]) == 0) & (np.diff(attempts[order]) == 0))
+            if len(same):
+                first = same[at[order][same + 1].argmin()]
+                earlier, row = at[order][first : first + 2].tolist()
+                whose = "" if model is None else f" for {show(model)}"
+                flag = "--attempt-from" if model else "--model-from or --attempt-from"
+                hint = "" if self.attempts is not None else f"; if a column tells such rows apart, name it with {flag}"
+                message = (
+                    f"the id {show(self.ids[row])} is there twice{whose} (also line {self.table.line_of(earlier)})"
+                )
+                raise self.table.fault("DUPLICATE_ID", message + hint, row)
+
+
+@dataclass
+class Joined(Fields):
+    """The cases are those of the tables with labels, or if none has any, of all."""
+
+    parts: list[Part]
+
+    def __post_init__(self) -> None:
+        self.labelled = [part for part in self.parts if part.layout.label is not None]
+        givers = self.labelled or self.parts
+        self.ids = (
+            givers[0].distinct if len(givers) == 1 else list(dict.fromkeys(i for part in givers for i in part.distinct))
+        )
+        self.every = np.arange(len(self.ids))
+        self.case = {part: self._case_of(part) for part in self.parts}
+        for part, case in self.case.items():
+            part.check_repeats(case)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.ids)}
+
+    def _case_of(self, part: Part) -> Ints:
+        if part.ids is self.ids or part.ids == self.ids:
+            return self.every
+        if strangers := [name for name in part.distinct if name not in self._positions]:
+            message = (
+                f"the id {show(strangers[0])} is not among the labels in {self.labelled[0].table.origin} "
+                f"({plural(len(strangers), 'such id')}); ids are text, so 7, 07 and 7.0 differ"
+            )
+            raise part.table.fault("UNKNOWN_IDS", message, part.ids.index(strangers[0]))
+        return np.fromiter(map(self._positions.__getitem__, part.ids), np.int64, len(part.ids))
+
+    def truths(self, words: dict[str, int]) -> dict[str | None, Codes]:
+        """The labels that hold for all, under None; and those of each model whose rows have others."""
+        truths: dict[str | None, Codes] = {}
+        unset = UNKNOWN - 1
+        for part in self.labelled:
+            column = part.layout.label or 0
+            labels, case = codes_of(part.table, column, words), self.case[part]
+            for model, rows in part.rows_by_model.items():
+                truth, at, own = (
+                    truths.setdefault(model, np.full(len(self.ids), unset, np.int8)),
+                    case[rows],
+                    labels[rows],
+                )
+                before = truth[at]
+                np.maximum.at(truth, at, own)
+                if (clashes := (own >= 0) & ((truth[at] != own) | ((before >= 0) & (before != own)))).any():
+                    row = int(np.arange(part.table.size)[rows][clashes.argmax()])
+                    message = f"the id {show(part.ids[row])} has another label in another row or table"
+                    raise part.table.fault("LABELS_DIFFER", message, row, column)
+        if not truths:
+            return {}
+        common = np.max(list(truths.values()), axis=0)
+        own_truths = {model: one for model, one in truths.items() if model and ((one != common) & (one != unset)).any()}
+        kept = {None: common} | (truths if own_truths else {})
+        return {model: truth.clip(UNKNOWN) for model, truth in kept.items()}
+
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(part.table.header[at] for part in self.parts for at in part.layout.others))
+
+    def column(self, key: str) -> Sequence[object] | None:
+        for alike in (str, str.casefold):
+            for part in self.parts:
+                for at in (at for at, name in enumerate(part.table.header) if alike(name) == alike(key)):
+                    if at in part.layout.others or (at in (part.layout.label, part.layout.id) and key != "label"):
+                        values, row = self.by_case(part, part.table.columns[at].names())
+                        if row is not None:
+                            message = f"the id {show(part.ids[row])} has several values, so that is no key of the case"
+                            raise part.table.fault("NO_SUCH_KEY", message, row, at)
+                        return values
+        return None
+
+    def by_case(self, part: Part, cells: list[str]) -> tuple[list[str | None], int | None]:
+        """Each case's first filled cell; and a row that has another, if there is one."""
+        if self.case[part] is self.every:
+            return [cell or None for cell in cells], None
+        values: list[str | None] = [None] * len(self.ids)
+        odd = None
+        for row, (case, cell) in enumerate(zip(self.case[part].tolist(), cells, strict=True)):
+            values[case] = values[case] or cell or None
+            odd = row if odd is None and cell and values[case] != cell else odd
+        return values, odd
+
+    def case_fields(self) -> Iterator[tuple[str, list[str | None]]]:
+        """The columns that have one value for each case."""
+        for part in self.parts:
+            for at in part.layout.others:
+                values, odd = self.by_case(part, part.table.columns[at].names())
+                if odd is None:
+                    yield part.table.header[at], values
+
+    @cached_property
+    def texts(self) -> list[str] | None:
+        for part in self.parts:
+            if part.layout.text is not None:
+                values, odd = self.by_case(part, part.table.columns[part.layout.text].texts())
+                if odd is not None:
+                    message = f"the id {show(part.ids[odd])} has several texts; the first is used"
+                    warn("TEXTS_DIFFER", message, part.table.origin, part.table.line_of(odd))
+                return [value or "" for value in values]
+        return None
+
+    def prompts(self, wanted: Collection[str]) -> dict[str, Prompt]:
+        pairs = zip(self.ids, self.texts or (), strict=False)
+        return {name: Prompt([("user", text)]) for name, text in pairs if name in wanted and text}
+
+
+def connected(parts: list[Part]) -> list[list[Part]]:
+    """Tables that share no id with each other are about different datasets, if each can stand alone."""
+    groups: list[tuple[set[str], list[Part]]] = []
+    for part in parts if len(parts) > 1 else ():
+        ids, members = set(part.distinct), [part]
+        for group in [group for group in groups if not ids.isdisjoint(group[0])]:
+            groups.remove(group)
+            ids, members = ids | group[0], group[1] + members
+        groups.append((ids, members))
+    has_labels = [any(part.layout.label is not None for part in members) for _, members in groups]
+    return [members for _, members in groups] if len(set(has_labels)) == 1 else [parts]

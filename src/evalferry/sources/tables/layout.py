@@ -1,0 +1,122 @@
+"""Which column of a table is what."""
+
+import re
+import shlex
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from evalferry.diagnostics import EvalferryError, error, show
+from evalferry.sources.tables import Options
+
+_USUAL = {
+    "id": ["id"],
+    "label": ["label"],
+    "model": ["model"],
+    "attempt": ["attempt"],
+    "text": ["text", "prompt"],
+    "score": ["score"],
+    "passed": ["passed"],
+}
+_LIKELY = {
+    "id": r"(^|[\W_])id$|^(case|item|sample|uuid)$",
+    "label": r"label|gold|truth|^y(_true)?$",
+    "score": r"score|pred|prob|guard|judge",
+}
+
+
+@dataclass
+class Layout:
+    """Positions of columns. `others` serve as fields."""
+
+    id: int | None
+    label: int | None
+    model: int | None
+    attempt: int | None
+    text: int | None
+    scores: list[int]
+    passed: list[int]
+    others: list[int]
+
+    @property
+    def has_runs(self) -> bool:
+        return bool(self.scores or self.passed)
+
+
+def given_for(options: Options, role: str) -> list[str]:
+    given = getattr(options, f"{role}_from")
+    return [given] if isinstance(given, str) else list(given or ())
+
+
+def _matcher(pattern: str) -> Callable[[str], object]:
+    expression = re.compile(".*".join(map(re.escape, pattern.strip().split("*"))), re.IGNORECASE | re.DOTALL)
+    return lambda name: name and expression.fullmatch(name.strip())
+
+
+def known_names(options: Options) -> Callable[[str], bool]:
+    """Whether a cell could be the header of a column that is looked for."""
+    patterns = [name for role, usual in _USUAL.items() for name in given_for(options, role) or usual]
+    matchers = [_matcher(pattern) for pattern in patterns if pattern.strip("*")]
+    return lambda name: any(matches(name) for matches in matchers)
+
+
+def layout_of(header: Sequence[str], options: Options, origin: str) -> Layout:
+    """A column that an option names is never taken for another role by its usual name."""
+    found: dict[str, list[int]] = {}
+    taken: set[int] = set()
+
+    def matching(patterns: Iterable[str]) -> list[int]:
+        places: list[int] = []
+        for pattern in patterns:
+            exact = [at for at, name in enumerate(header) if name == pattern]
+            places += exact or (at for at, name in enumerate(header) if _matcher(pattern)(name))
+        return [at for at in dict.fromkeys(places) if at not in taken]
+
+    def is_wild(role: str) -> bool:
+        return any("*" in pattern for pattern in given_for(options, role))
+
+    for role in sorted(_USUAL, key=lambda role: 2 if is_wild(role) else 0 if given_for(options, role) else 1):
+        given = given_for(options, role)
+        places = matching(given) if given else next(filter(None, (matching([name]) for name in _USUAL[role])), [])
+        names = [header[at] for at in places]
+        if len(set(names)) < len(names) or (len(places) > 1 and not (given and role in ("score", "passed"))):
+            message = f"several columns could be the {role}: {listed(names)}; rename all but one"
+            raise error("INVALID_TABLE", message, origin)
+        found[role] = places
+        taken.update(places)
+    single = {role: next(iter(found[role]), None) for role in ("id", "label", "model", "attempt", "text")}
+    others = [at for at, name in enumerate(header) if at not in taken and name]
+    return Layout(**single, scores=found["score"], passed=found["passed"], others=others)
+
+
+def check_options(headers: dict[str, Sequence[str]], options: Options) -> None:
+    """Each column that an option names must be in some table."""
+    for role in _USUAL:
+        for pattern in given_for(options, role):
+            if not any(_matcher(pattern)(name) for header in headers.values() for name in header):
+                raise error(
+                    "NO_SUCH_COLUMN", f"--{role}-from: no column is called {show(pattern)}. {_columns(headers)}"
+                )
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(map(show, names[:40])) + (", ..." if len(names) > 40 else "")
+
+
+def _columns(headers: dict[str, Sequence[str]]) -> str:
+    return " ".join(f"{origin} has {listed([name for name in header if name])}." for origin, header in headers.items())
+
+
+def unplaced(headers: dict[str, Sequence[str]], missing: Sequence[str]) -> EvalferryError:
+    """Lists the columns, and the options that would place them."""
+    names = [name for header in headers.values() for name in header]
+    flags = []
+    for role in missing:
+        likely = [name for name in dict.fromkeys(names) if re.search(_LIKELY[role], name, re.IGNORECASE)]
+        likely = [name for name in likely if role != "id" or names.count(name) == len(headers)] or ["COLUMN"]
+        if role == "score" and len(likely) > 1 and (start := re.match(r"[^\W_]+[\W_]", likely[0])):
+            likely = [f"{start[0]}*"] if all(name.startswith(start[0]) for name in likely) else likely
+        flags += [f"--{role}-from {shlex.quote(name)}" for name in likely[: 4 if role == "score" else 1]]
+    hints = ["--unsafe-value V --safe-value V say what its labels mean"] if "label" in missing else []
+    hints += ["for outcomes without labels there is --passed-from"] if {"label", "score"} & set(missing) else []
+    message = f"cannot tell which column holds the {' or the '.join(missing)}. {_columns(headers)} Add options such as "
+    return error("UNPLACED_COLUMNS", message + "; ".join([" ".join(flags), *hints]))

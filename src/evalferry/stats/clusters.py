@@ -1,0 +1,73 @@
+"""Estimates that allow for items which come in clusters, by the jackknife that leaves out one cluster at a time."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalferry.stats.classification import Floats, Ints, sums_by
+from evalferry.stats.intervals import Interval, Rate, Z, student
+from evalferry.stats.significance import t_test
+
+
+class Spread(NamedTuple):
+    """A standard error from `clusters` clusters, which being unequal are worth `effective` equal ones."""
+
+    error: float
+    clusters: int
+    effective: float
+
+    @property
+    def freedom(self) -> float:
+        return max(self.effective - 1, 1)
+
+    def around(self, value: float) -> Interval:
+        margin = student(self.freedom) * self.error
+        return Interval(value, value - margin, value + margin)
+
+    def rate(self, value: float, items: float) -> Interval:
+        """Wilson's interval on Korn and Graubard's effective size, which is never above the number of items."""
+        if value in (0, 1) or math.isinf(self.error):
+            return Rate(value, max(self.effective, 1)).estimate()
+        size = min(value * (1 - value) / self.error**2, items) if self.error else items
+        return Rate(value, max(size * (Z / student(self.freedom)) ** 2, 1)).estimate()
+
+    def p(self, value: float) -> float:
+        """Never below what clusters that all go one way can show."""
+        return max(t_test(value, self.error, self.freedom), 0.5 ** (self.clusters - 1))
+
+
+def _effective(sizes: Floats) -> float:
+    return float(sizes.sum() ** 2 / (sizes @ sizes)) if len(sizes) else 0.0
+
+
+def jackknife(
+    statistic: Callable[..., Any], parts: Sequence[NDArray[Any]], cluster: Ints, items: NDArray[Any]
+) -> Spread:
+    """`statistic` takes the totals of the `parts`, each of which has a number for each case. `items` weighs a case."""
+    sizes = sums_by(cluster, items)
+    sums = np.array([sums_by(cluster, part)[sizes > 0] for part in parts])
+    count = sums.shape[1]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        left = np.asarray(statistic(*(sums.sum(axis=1, keepdims=True) - sums)))
+        variance = float(left.var()) * (count - 1) if count > 1 else math.inf
+    return Spread(math.sqrt(variance) if math.isfinite(variance) else math.inf, count, _effective(sizes[sizes > 0]))
+
+
+def ratio(total: Any, count: Any) -> Any:
+    return total / count
+
+
+def from_influence(influence: Floats, cluster: Ints | None) -> Spread:
+    """`influence` is what each item adds to an estimate's error. Without clusters, each item is one."""
+    if cluster is None:
+        sums, sizes = influence, np.ones(len(influence))
+    else:
+        sizes = np.bincount(cluster).astype(np.float64)
+        sums, sizes = sums_by(cluster, influence)[sizes > 0], sizes[sizes > 0]
+    if len(sizes) < 2:
+        return Spread(math.inf, len(sizes), len(sizes))
+    left = sums / (1 - sizes / sizes.sum())
+    return Spread(math.sqrt(float(left.var()) * (len(sizes) - 1)), len(sizes), _effective(sizes))
