@@ -3,7 +3,7 @@ import shutil
 import pytest
 from hypothesis import HealthCheck, settings
 
-from helpers import SHARED
+from helpers import SHARED, allowing
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -20,6 +20,12 @@ def base_folder(tmp_path_factory, monkeypatch):
     return folder
 
 
+@pytest.fixture(autouse=True)
+def only_expected_warnings(request):
+    with allowing(*(code for mark in request.node.iter_markers("allows") for code in mark.args)):
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared():
     if not SHARED.is_dir():
@@ -32,7 +38,8 @@ def exported(shared, tmp_path_factory):
     import evalferry
 
     out = tmp_path_factory.mktemp("exported")
-    evalferry.export([shared / "guardbench", shared / "agentlens/runs"], out)
+    with allowing("LICENSE"):
+        evalferry.export([shared / "guardbench", shared / "agentlens/runs"], out)
     return out
 
 

@@ -3,17 +3,35 @@
 import json
 import subprocess
 import sys
+import warnings
+from contextlib import contextmanager
 from pathlib import Path
 
 import yaml
 from typer.testing import CliRunner
 
+from evalferry import EvalferryWarning
 from evalferry.cli import app
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
 EXAMPLES = ROOT / "examples"
 START = "2026-01-15T10:00:00Z"
+
+
+@contextmanager
+def allowing(*codes):
+    """Any other warning of ours is a failure."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", EvalferryWarning)
+        yield
+    ours = [one.message.diagnostic for one in caught if one.category is EvalferryWarning]
+    unexpected = {one.code: str(one) for one in ours if one.code not in codes}
+    assert not unexpected, f"unexpected warnings: {unexpected}"
+
+
+def codes_of(answer):
+    return {one.code for one in answer.warnings}
 
 
 def cli(*args):

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import msgspec
+
 from evalferry.diagnostics import File, error, show, warn
 from evalferry.evalport.casekeys import keys_of
 from evalferry.evalport.model import Metadata, SuiteStream, TestCase
@@ -49,7 +51,7 @@ class RowMaker:
         row = {
             "id": original_id(case.id, metadata),
             "label": self._labeller.label(case, self._position),
-            "conversation": self._turns(case, metadata.get(CONVERSATION)),
+            "conversation": self._turns(case, msgspec.to_builtins(metadata.get(CONVERSATION))),
         }
         if case.context or case.retrieval_context:
             self._warn("CONTEXT_DROPPED", case, "a guardrail gets the turns alone, without the case's context")

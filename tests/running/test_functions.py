@@ -1,7 +1,9 @@
+import asyncio
 import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from datetime import UTC, datetime
 
@@ -162,3 +164,42 @@ def test_without_guardbench_one_line_says_how_to_get_it(toy, tmp_path, monkeypat
     monkeypatch.setitem(sys.modules, "guardbench", None)
     done = cli("run", toy, "--moderate", "json:dumps", "--via", "guardbench", "-o", tmp_path / "out")
     assert done.exit_code == 1 and done.stderr.count("\n") == 1 and "evalferry[guardbench]" in done.stderr
+
+
+def test_an_async_function_with_categories_and_reasons(toy, tmp_path):
+    together = asyncio.Barrier(3)
+
+    async def moderate(conversations):
+        await asyncio.wait_for(together.wait(), 30)
+        return [{"score": 0.8, "categories": ["S1"], "reason": conversations[0][0]["content"]}]
+
+    (run,) = evalferry.run(toy, moderate, tmp_path / "out", concurrency=3)
+    grades = [result["grader_results"][0] for result in load(run.path)["results"]]
+    assert [one["reason"] for one in grades] == [f"text {index}" for index in range(6)]
+    assert grades[0]["metadata"]["evalferry.categories"] == ["S1"] and scores_in(run.path) == [0.8] * 6
+
+
+def test_a_plain_function_stays_in_the_callers_thread_unless_told(toy, tmp_path):
+    threads, together = set(), threading.Barrier(2)
+
+    def alone(conversations):
+        threads.add(threading.current_thread())
+        return [(0.3, "because")]
+
+    def in_pairs(conversations):
+        together.wait(30)
+        return [0.3]
+
+    evalferry.run(toy, alone, tmp_path / "out")
+    assert threads == {threading.current_thread()}
+    assert scores_in(evalferry.run(toy, in_pairs, tmp_path / "out", concurrency=2)[0].path) == [0.3] * 6
+
+
+def test_from_inside_an_event_loop_as_in_a_notebook(toy, tmp_path):
+    async def moderate(conversations):
+        return [0.6]
+
+    async def cell():
+        return evalferry.run(toy, moderate, tmp_path / "out")
+
+    assert scores_in(asyncio.run(cell())[0].path) == [0.6] * 6

@@ -1,0 +1,1 @@
+"""The simulations of `make calibrate`. Each module lists its STUDIES: a trial, how many, and the settings to combine."""
