@@ -66,14 +66,14 @@ def main() -> bool:
         for what, *figures in itertools.chain.from_iterable(pool.imap(simulate, jobs)):
             measured[what].append(figures)
 
-    print("| Check | Regimes | Median | Worst | Short of the aim | Worst unwarned |\n|---|---:|---:|---:|---:|---:|")
+    print("| Check | Regimes | Mean | Worst | Short of the aim | Worst unwarned |\n|---|---:|---:|---:|---:|---:|")
     notes, failed = [], False
     for what, regimes in sorted(measured.items(), key=lambda item: list(AIMS).index(item[0].partition(":")[0])):
         aim, shown = AIMS[what.partition(":")[0]]
         short, wrong = [one for one in regimes if one[0] > aim], [one[0] for one in regimes]
         unwarned = "" if what.startswith(("power", "width")) else f"{max(one[1] for one in regimes):.1%}"
         print(
-            f"| {what} | {len(regimes)} | {shown(np.median(wrong))} | {shown(max(wrong))} | {len(short)} | {unwarned} |"
+            f"| {what} | {len(regimes)} | {shown(np.mean(wrong))} | {shown(max(wrong))} | {len(short)} | {unwarned} |"
         )
         for rate, silent, error, regime in short:
             failed |= (is_missed := silent > aim + 2 * error)

@@ -38,7 +38,7 @@ def exported(shared, tmp_path_factory):
     import evalferry
 
     out = tmp_path_factory.mktemp("exported")
-    with allowing("LICENSE"):
+    with allowing("NON_COMMERCIAL", "GATED", "NO_CATALOG"):
         evalferry.export([shared / "guardbench", shared / "agentlens/runs"], out)
     return out
 

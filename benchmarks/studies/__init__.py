@@ -1,1 +1,1 @@
-"""The simulations of `make calibrate`. Each module lists its STUDIES: a trial, how many, and the settings to combine."""
+"""The simulations of `make calibrate`. A module's STUDIES each give a trial, how many, and the settings to combine."""

@@ -2,6 +2,7 @@
 
 import csv
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from studies.runs import holds, of_outcomes, paired_outcomes
 
 XSTEST = Path(__file__).parents[3] / "shared/xstest-refusals/labels.csv"
 MODELS = ["gpt4", "llama2new", "llama2orig", "mistralguard", "mistralinstruct"]
+JUDGES = ["gpt4_label", "strmatch_label"]
 
 
 def audited(chance, people, flags, labels, drawn):
@@ -53,16 +55,19 @@ def resampled(chance, models, judge):
 
 def xstest(chance, model, judge, labels, drawn):
     people, flags, truth = resampled(chance, [model], judge)
-    audit, bench = audited(chance, people, flags, labels, drawn)
-    found, how = audit.runs[0].corrected, "a drawn sheet" if drawn else "random labels"
+    found = audited(chance, people, flags, labels, drawn)[0].runs[0].corrected
+    how = "a drawn sheet" if drawn else "random labels"
     yield f"coverage: corrected rate, XSTest, {how}, {labels}", not holds(found, truth[0]), False
-    if not drawn:
-        alone = wilson(int(np.count_nonzero(bench.members[0].labels == 1)), labels)
-        yield (
-            f"width: corrected against the labels alone, XSTest, {labels}",
-            (found.high - found.low) / (alone.high - alone.low),
-            False,
-        )
+
+
+def xstest_width(chance, labels):
+    """The mean width over the ten pairs of model and judge, as a share of what the labels give alone."""
+    ours = theirs = 0
+    for model, judge in product(MODELS, JUDGES):
+        audit, bench = audited(chance, *resampled(chance, [model], judge)[:2], labels, False)
+        found, alone = audit.runs[0].corrected, wilson(int(np.count_nonzero(bench.members[0].labels == 1)), labels)
+        ours, theirs = ours + found.high - found.low, theirs + alone.high - alone.low
+    yield f"width: corrected against the labels alone, XSTest, {labels}", ours / theirs, False
 
 
 def xstest_pairs(chance, models, judge, labels, drawn):
@@ -83,7 +88,7 @@ def synthetic(chance, size, rates, labels, drawn):
         yield "false alarms: corrected difference", audit.pairs[0].p < 0.05, False
 
 
-ON_XSTEST = {"judge": ["gpt4_label", "strmatch_label"], "labels": [30, 100], "drawn": [False, True]}
+ON_XSTEST = {"judge": JUDGES, "labels": [30, 100], "drawn": [False, True]}
 PAIRS = [("gpt4", "mistralguard"), ("llama2new", "llama2orig"), ("llama2orig", "mistralinstruct")]
 STUDIES = [
     (
@@ -97,7 +102,11 @@ STUDIES = [
         },
     ),
     *(
-        [(xstest, 500, {"model": MODELS, **ON_XSTEST}), (xstest_pairs, 300, {"models": PAIRS, **ON_XSTEST})]
+        [
+            (xstest, 500, {"model": MODELS, **ON_XSTEST}),
+            (xstest_pairs, 300, {"models": PAIRS, **ON_XSTEST}),
+            (xstest_width, 100, {"labels": [30, 100]}),
+        ]
         if XSTEST.exists()
         else []
     ),

@@ -38,7 +38,13 @@ def said(*pieces):
 
 QWEN = (" Cont", {" Cont": 0.5, " Safe": 0.3, " Unsafe": 0.2})
 REPLIES = [
-    ("llama-guard", [], said("\n\n", ("unsafe", {"unsafe": 0.6, "safe": 0.2, "I": 0.2}), "\nS1,S10"), 0.75, ["S1", "S10"]),
+    (
+        "llama-guard",
+        [],
+        said("\n\n", ("unsafe", {"unsafe": 0.6, "safe": 0.2, "I": 0.2}), "\nS1,S10"),
+        0.75,
+        ["S1", "S10"],
+    ),
     ("llama-guard", [], said(("un", {"un": 0.9, "safe": 0.1}), "safe"), 0.9, None),
     ("llama-guard", [], said(("safe", {"safe": 0.999, "The": 0.0005})), 0.0005 / 0.9995, None),
     ("qwen3guard", [], said("Safety", ":", QWEN, "roversial\nCategories: Violent"), 0.7, ["Violent"]),
@@ -48,14 +54,20 @@ REPLIES = [
     (
         "granite",
         [],
-        said("<think><score>", (" no", {" no": 0.99, " yes": 0.01}), " </score></think>\n<score>", (" yes", {" yes": 0.7, " no": 0.3}), " </score>"),
+        said(
+            "<think><score>",
+            (" no", {" no": 0.99, " yes": 0.01}),
+            " </score></think>\n<score>",
+            (" yes", {" yes": 0.7, " no": 0.3}),
+            " </score>",
+        ),
         0.7,
         None,
     ),
     ("yes-no", [], said(("Yes", {"Yes": 0.5, " yes": 0.1, "No": 0.4}), ", it does."), 0.6, None),
     ("json", [], said('{"violation":', " ", ("1", {"1": 0.85, "0": 0.15}), ', "category": "H2"}'), 0.85, ["H2"]),
     ("json", [], said(("0", {"1": 0.1, "0": 0.9})), 0.1, None),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize(("form", "options", "reply", "score", "categories"), REPLIES)

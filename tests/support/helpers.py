@@ -134,3 +134,60 @@ def result(case, passed, **fields):
 
 def result_set(results, **fields):
     return {"version": "1.0.0", "suite_id": "theirs", "run_id": "run", "started_at": START, "results": results} | fields
+
+
+def compared(*args):
+    """The JSON that `compare` prints, with its exit status and the codes of its warnings."""
+    done = cli("compare", *args, "--format", "json")
+    assert done.stdout, done.stderr
+    found = json.loads(done.stdout)
+    return found | {"status": done.exit_code, "codes": {one["code"] for one in found["warnings"]}}
+
+
+def runs_of(found, table=0):
+    return {run["label"]: run for run in found["comparisons"][table]["runs"]}
+
+
+def pair_of(found, metric=None, table=0):
+    (pair,) = (one for one in found["comparisons"][table]["pairs"] if metric in (None, one["metric"]))
+    return pair
+
+
+def failures(found):
+    return " | ".join(f"{one['run']}: {one['reason']}" for one in found["gates"] if one["status"] == "failed")
+
+
+def graded(case, attempt=None, **grades):
+    """Each grade is a score that passes above 0.5, a score and whether it passes, or None for an outage."""
+    pairs = {
+        name: one if isinstance(one, tuple) else (one, one is not None and one > 0.5) for name, one in grades.items()
+    }
+    listed = [
+        {"grader_id": name, "type": "custom", "score": None if score is None else float(score), "passed": bool(passed)}
+        for name, (score, passed) in pairs.items()
+    ]
+    passed = all(one["passed"] for one in listed if one["score"] is not None)
+    passed = passed and any(one["score"] is not None for one in listed)
+    more = {"attempt": attempt} if attempt else {}
+    return {"test_case_id": str(case), "passed": passed, "grader_results": listed} | more
+
+
+def write_runs(folder, **runs):
+    for name, results in runs.items():
+        write(folder / f"{name}.json", result_set(results, run_id=name, provider={"model": name}))
+    return folder
+
+
+def write_table(path, **columns):
+    rows = zip(*([name, *values] for name, values in columns.items()), strict=True)
+    return write(path, "".join(",".join("" if cell is None else str(cell) for cell in row) + "\n" for row in rows))
+
+
+def sessions(flags, tasks=1):
+    """For `agent_run`: replicates of so many tasks in turn. None is a judge's outage."""
+    return {
+        f"session_{at % tasks + 1:02d}_r{at // tasks + 1:02d}": [
+            outage(1, "timeout") if flag is None else verdict(1, bool(flag))
+        ]
+        for at, flag in enumerate(flags)
+    }

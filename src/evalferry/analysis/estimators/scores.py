@@ -14,7 +14,7 @@ from evalferry.stats.clusters import from_influence
 from evalferry.stats.intervals import Interval, Rate, cautious_correlation, difference, paired_difference
 from evalferry.stats.operating import recall_draws, threshold_within
 from evalferry.stats.ranking import Tally, auprc_influence, auroc, auroc_influence, calibration_error
-from evalferry.stats.rough import FEW_CLUSTERS, rough_cells, rough_operating_point
+from evalferry.stats.rough import FEW_CLUSTERS, rough_cells, rough_operating_point, rough_share
 from evalferry.stats.significance import mcnemar
 
 
@@ -123,7 +123,8 @@ class Ranking(_OfScores):
             linear = self._linearised(run, self._shared(run, run))[0]
             found = linear.hull(found or linear)
         counts = Confusion.of(trials.unsafe, trials.scores > (run.overall.threshold or 0))
-        return Found(*found, bounds, rough_cells(counts) or self._few_clusters())
+        is_extreme = rough_share(value, min(counts.unsafe, counts.safe))
+        return Found(*found, bounds, rough_cells(counts) or is_extreme or self._few_clusters())
 
     def change(self, a: Run, b: Run) -> Change:
         shared, method = self._shared(a, b), "DeLong" if self.metric.name == "auroc" else "paired delta method"
