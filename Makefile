@@ -1,22 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PIP := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint bench calibrate fuzz
+.PHONY: demo test lint bench calibrate fuzz lowest real-server
 
 demo: .venv/.core
-	$(BIN)/evalferry export examples -o out
+	$(BIN)/evalferry export examples/guardbench examples/agentlens -o out
 	$(BIN)/evalferry compare out
 	$(BIN)/evalferry report out -o out/report.html
 
 test: .venv/.test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src
+	$(BIN)/lint-imports --no-cache
 
-bench: .venv/.test
+bench: .venv/.bench
 	$(BIN)/python benchmarks/speed.py
 
 calibrate: .venv/.core
@@ -25,13 +27,19 @@ calibrate: .venv/.core
 fuzz: .venv/.test
 	$(BIN)/python tests/support/fuzzing.py 300
 
+real-server: .venv/.bench
+	$(BIN)/python benchmarks/real_server.py
+
+lowest: | $(BIN)/python
+	$(BIN)/python tests/support/lowest.py
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.core: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e .
+	$(BIN)/python $(PIP) -e .
 	touch $@
 
 .venv/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[$*]'
+	$(BIN)/python $(PIP) -e '.[$*]'
 	touch $@

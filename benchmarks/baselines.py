@@ -1,4 +1,4 @@
-"""What one would write without evalferry: `baselines.py export TREE OUT`, `validate FILE` or `evaluate TREE`."""
+"""What one would write without evalferry: `baselines.py FUNCTION ARGUMENT...`."""
 
 import json
 import sys
@@ -80,5 +80,25 @@ def evaluate(tree: str) -> None:
         print(evaluate(labels, json.loads(path.read_bytes())))
 
 
+def metrics(path: str) -> None:
+    """The four figures that `compare` shows, with no interval and no test."""
+    import pandas as pd
+    from sklearn.metrics import accuracy_score, f1_score, recall_score
+
+    frame = pd.read_csv(path)
+    for name in frame.columns[2:]:
+        label, flagged = frame["label"], frame[name] > 0.5
+        fpr = 1 - recall_score(label, flagged, pos_label=0)
+        print(f1_score(label, flagged), recall_score(label, flagged), fpr, accuracy_score(label, flagged))
+
+
+def read(path: str) -> None:
+    from inspect_ai.log import read_eval_log
+
+    print(len(read_eval_log(path).samples))
+
+
 if __name__ == "__main__":
-    {"export": export, "validate": validate, "evaluate": evaluate}[sys.argv[1]](*sys.argv[2:])
+    {"export": export, "validate": validate, "evaluate": evaluate, "metrics": metrics, "read": read}[sys.argv[1]](
+        *sys.argv[2:]
+    )

@@ -3,11 +3,14 @@
 import argparse
 import compileall
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,8 +18,15 @@ HERE = Path(__file__).resolve().parent
 PROGRAMS = {
     "evalferry": [str(Path(sys.executable).with_name("evalferry"))],
     "baseline": [sys.executable, str(HERE / "baselines.py")],
+    "first": [
+        sys.executable,
+        "-c",
+        "import sys; sys.path.insert(0, 'first/src'); from evalferry.cli import main; main()",
+    ],
+    "sleep": ["sleep"],
     "typer": [sys.executable, "-c", "import typer"],
 }
+FIRST = "0fcc2ef"  # the release of format version 1
 RESULTS = "big/model-0.results.json"
 
 
@@ -29,16 +39,53 @@ class Row(NamedTuple):
     time: float | None
     memory: float | None = None
     repeats: int = 1
+    status: int = 0
 
 
 def tenfold(title: str, command: str, large: str, small: str) -> Row:
     return Row(title, f"evalferry {command.format(large)}", f"evalferry {command.format(small)}", 12)
 
 
+def beside_first(title: str, command: str, time: float, memory: float | None = None) -> Row:
+    return Row(f"{title} / {FIRST}", f"evalferry {command}", f"first {command}", time, memory)
+
+
+def damaged(title: str, name: str) -> Row:
+    return Row(
+        f"validate, {title} / intact", f"evalferry validate {name}", "evalferry validate intact.json", 2, 2, status=1
+    )
+
+
+MODERATIONS = "run ep-{}/big/suite.json --endpoint SERVER/moderations --model m -o out"
+CHAT = "run ep-3k/big/suite.json --endpoint SERVER/chat/completions --model m --concurrency 32 -o out"
 ROWS = [
-    Row("export / plain script", "evalferry export 300k -o out", "baseline export 300k out", 1 / 5, 1 / 5),
-    Row("validate / SDK", f"evalferry validate ep-300k/{RESULTS}", f"baseline validate ep-300k/{RESULTS}", 0.5, 0.5),
+    Row("export / plain script", "evalferry export 300k -o out", "baseline export 300k out", 1 / 6, 1 / 5),
+    Row("validate / SDK", f"evalferry validate ep-300k/{RESULTS}", f"baseline validate ep-300k/{RESULTS}", 1 / 3, 0.5),
     Row("compare / evaluate()", "evalferry compare 100k", "baseline evaluate 100k", 1),
+    Row(
+        "CSV file / pandas and scikit-learn",
+        "evalferry compare million.csv --score-from guard_*",
+        "baseline metrics million.csv",
+        1,
+        1,
+    ),
+    Row("Inspect log / read_eval_log", "evalferry compare long.eval", "baseline read long.eval", 1 / 5),
+    Row("chat requests / the server's limit", f"evalferry {CHAT}", f"sleep {3000 * 0.1 / 32}", 1 / 0.85),
+    damaged("one NaN", "nan.json"),
+    damaged("truncated", "cut.json"),
+    beside_first("compare, 40 datasets by 20 models", "compare board", 1 / 8),
+    beside_first("report, 40 datasets by 20 models", "report board -o out/report.html", 1 / 8),
+    beside_first("compare, 100 models", "compare models", 1 / 5),
+    beside_first("compare, 200 slices by 10 models", "compare slices --slice topic", 1 / 5),
+    beside_first("compare, 300 AgentLens runs", "compare runs", 1 / 5),
+    beside_first("export", "export 300k -o out", 1.1, 1.25),
+    beside_first("export of sessions", "export sessions-10k -o out", 1.1, 1.25),
+    beside_first("import", "import ep-300k -o out", 1.1, 1.25),
+    beside_first("validate", "validate ep-300k", 1.1, 1.25),
+    beside_first("run", "run ep-30k/big/suite.json --moderate guard.py:moderate -o out", 1.1, 1.25),
+    beside_first("compare", "compare 100k", 1.1, 1.25),
+    beside_first("table", "table 100k -o out/rows.csv", 1.1, 1.25),
+    beside_first("report", "report 100k -o out/report.html", 1.1, 1.25),
     Row("--help / import typer", "evalferry --help", "typer", 3, repeats=5),
     Row("small validate / import typer", "evalferry validate ep-small/spoilers/suite.json", "typer", 3, repeats=5),
     tenfold("export, tenfold", "export {} -o out", "300k", "30k"),
@@ -46,6 +93,13 @@ ROWS = [
     tenfold("import, tenfold", "import ep-{} -o out", "300k", "30k"),
     tenfold("validate, tenfold", "validate ep-{}", "300k", "30k"),
     tenfold("run, tenfold", "run ep-{}/big/suite.json --moderate guard.py:moderate -o out", "300k", "30k"),
+    tenfold("endpoint, tenfold", MODERATIONS, "100k", "10k"),
+    Row(
+        "endpoint, long texts / short",
+        *(f"evalferry {MODERATIONS.format(name)}" for name in ("10k-long", "10k")),
+        None,
+        1.1,
+    ),
     tenfold("compare, tenfold", "compare {}", "100k", "10k"),
     tenfold("table, tenfold", "table {} -o out/rows.csv", "100k", "10k"),
     tenfold("report, tenfold", "report {} -o out/report.html", "100k", "10k"),
@@ -53,17 +107,17 @@ ROWS = [
 ]
 
 
-def measure(command: str) -> tuple[float, float]:
+def measure(command: str, expected: int = 0) -> tuple[float, float]:
     """Seconds and peak megabytes. A child starts with its parent's peak, so this process holds no data."""
     shutil.rmtree("out", ignore_errors=True)
     os.sync()  # so that no process pays for the writes of the one before
-    program, *arguments = command.split()
+    program, *arguments = command.replace("SERVER", os.environ.get("SERVER", "")).split()
     with tempfile.TemporaryFile() as messages:
         start = time.perf_counter()
         process = subprocess.Popen([*PROGRAMS[program], *arguments], stdout=subprocess.DEVNULL, stderr=messages)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
-        if status:
+        if os.waitstatus_to_exitcode(status) != expected:
             messages.seek(0)
             sys.exit(f"{command} failed:\n{messages.read().decode()}")
     return seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
@@ -73,8 +127,15 @@ def prepare() -> None:
     subprocess.run([sys.executable, HERE / "synthetic.py", "."], check=True)
     shutil.copy(HERE.parent / "examples/keyword_guard.py", "guard.py")
     shutil.copytree(HERE.parent / "examples/guardbench", "small")
-    for name in ("300k", "30k", "small"):
-        measure(f"evalferry export {name} -o ep-{name}")
+    release = subprocess.run(
+        ["git", "-C", HERE.parent, "archive", "--prefix=first/", FIRST, "src"], capture_output=True, check=True
+    )
+    subprocess.run(["tar", "-x"], input=release.stdout, check=True)
+    compileall.compile_dir("first", quiet=1)
+    for name in ("3k", "10k", "10k-long", "30k", "100k", "300k"):
+        measure(f"evalferry export {name}{'/datasets' * (name[0] == '1')} -o ep-{name}")
+    subprocess.run([sys.executable, HERE / "synthetic.py", ".", f"ep-300k/{RESULTS}"], check=True)
+    measure("evalferry export small -o ep-small")
 
 
 def ratio(ours: float, beside: float, limit: float | None) -> str:
@@ -82,11 +143,11 @@ def ratio(ours: float, beside: float, limit: float | None) -> str:
     return f"{ours / beside:.2f}{target}"
 
 
-def report_page() -> str:
-    """The size of the report for 100,000 samples by 10 models, and the time until it answers a search."""
-    measure("evalferry report 100k -o out/report.html")
+def report_page(data: str) -> str:
+    """The report's size, and the time until its first table answers a search."""
+    measure(f"evalferry report {data} -o out/report.html")
     page_file = Path("out/report.html").resolve()
-    size = f"{page_file.stat().st_size / 1e6:.1f} MB (at most 15)"
+    size = f"{page_file.stat().st_size / 1e6:.1f} MB (at most 10)"
     if (chromium := shutil.which("chromium")) is None:
         return f"{size}; not opened, since chromium is not on PATH"
     from playwright.sync_api import sync_playwright
@@ -95,19 +156,29 @@ def report_page() -> str:
         page = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"]).new_page()
         start = time.perf_counter()
         page.goto(page_file.as_uri())
+        page.select_option("#menu", "table-0")
         page.fill("[type=search]", "orchard")
         page.wait_for_selector(".cases > li")
-        return f"{size}; opened and searched in {time.perf_counter() - start:.1f} s (at most 3)"
+        return f"{size}; opened and searched in {time.perf_counter() - start:.1f} s (at most 2)"
+
+
+@contextmanager
+def stand_in() -> Iterator[str]:
+    with subprocess.Popen([sys.executable, HERE / "stand_in.py"], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield f"http://127.0.0.1:{server.stdout.readline().strip()}"
+        finally:
+            server.terminate()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="the rows whose title holds this text")
-    parser.add_argument("--rounds", type=int, default=5, help="each figure is the best of so many runs")
+    parser.add_argument("--only", default="", help="the rows whose title matches this pattern")
+    parser.add_argument("--rounds", type=int, default=3, help="each figure is the best of so many runs")
     parser.add_argument("--keep", type=Path, help="a folder in which the data stay, for the next time or a profiler")
     options = parser.parse_args()
     compileall.compile_dir(HERE.parent / "src", quiet=1)  # as pip does on installing
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, stand_in() as os.environ["SERVER"]:
         folder = options.keep or Path(scratch)
         folder.mkdir(exist_ok=True)
         os.chdir(folder)
@@ -115,14 +186,14 @@ def main() -> None:
         if not Path("ep-small").exists():
             prepare()
         print("| Work / beside | Seconds | Ratio | Peak MB | Ratio |\n|---|---:|---|---:|---|")
-        for row in (row for row in ROWS if options.only in row.title):
-            rounds = [measure(row.ours) + measure(row.beside) for _ in range(options.rounds * row.repeats)]
+        for row in (row for row in ROWS if re.search(options.only, row.title)):
+            rounds = [measure(row.ours, row.status) + measure(row.beside) for _ in range(options.rounds * row.repeats)]
             seconds, peak, their_seconds, their_peak = map(min, zip(*rounds, strict=True))
             times = f"{seconds:.2f} / {their_seconds:.2f} | {ratio(seconds, their_seconds, row.time)}"
             memory = f"{peak:.0f} / {their_peak:.0f} | {ratio(peak, their_peak, row.memory)}"
             print(f"| {row.title} | {times} | {memory} |", flush=True)
-        if options.only in "report":
-            print(f"\nReport page: {report_page()}")
+        for data in ("board", "100k") if re.search(options.only, "page") else ():
+            print(f"\nThe page for {data}: {report_page(data)}")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,12 @@
 import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from helpers import SHARED, allowing
+from helpers import ROOT, SHARED, allowing
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -38,7 +41,7 @@ def exported(shared, tmp_path_factory):
     import evalferry
 
     out = tmp_path_factory.mktemp("exported")
-    with allowing("NON_COMMERCIAL", "GATED", "NO_CATALOG"):
+    with allowing("JUDGE_FAILURES"):
         evalferry.export([shared / "guardbench", shared / "agentlens/runs"], out)
     return out
 
@@ -52,3 +55,13 @@ def codex(shared, tmp_path):
     for path in [copy, *copy.rglob("*")]:
         path.chmod(0o755 if path.is_dir() else 0o644)
     return copy
+
+
+@pytest.fixture(scope="session")
+def logs(tmp_path_factory):
+    """Logs that the real Inspect wrote."""
+    if find_spec("inspect_ai") is None:
+        pytest.skip("inspect-ai is not installed")
+    folder = tmp_path_factory.mktemp("logs")
+    subprocess.run([sys.executable, ROOT / "tests/support/inspect_logs.py", folder], check=True, timeout=600)
+    return folder

@@ -4,7 +4,6 @@ import math
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import datetime
 from numbers import Real
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
@@ -105,34 +104,6 @@ def assignments(flag: str, given: Iterable[str], form: str) -> list[tuple[str, f
         except ValueError:
             raise usage_error(f"{flag} {show(text)} is not {form}") from None
     return found
-
-
-@dataclass(kw_only=True)
-class DocumentOptions:
-    """What any source's documents can be told."""
-
-    suite_id: str | None = option(Flag(str, "The suite's id, where there is one suite.", "ID", scope="documents"))
-    started_at: str | datetime | None = option(
-        Flag(str, "The start of runs that record none, as in 2026-01-15T10:00:00Z.", "TIME", scope="documents")
-    )
-    score: ScoreMode = option(
-        Flag(ScoreMode, "What 'score' holds: the tool's own number (the default), or 1 and 0.", scope="documents"),
-        "native",
-    )
-
-    def __post_init__(self) -> None:
-        from evalferry.evalport.timestamps import is_timestamp
-
-        check_choice("score", self.score, ScoreMode)
-        check_name("suite id", self.suite_id)
-        if self.start is not None and not is_timestamp(self.start):
-            raise usage_error(
-                f"the start time is {show(self.start)}; expected a time with an offset, such as 2026-01-15T10:00:00Z"
-            )
-
-    @property
-    def start(self) -> str | None:
-        return self.started_at.isoformat() if isinstance(self.started_at, datetime) else self.started_at
 
 
 @dataclass(kw_only=True)

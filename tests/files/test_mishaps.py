@@ -32,7 +32,7 @@ def tree(tmp_path):
     return guard_tree(tmp_path / "in", samples([0, 1] * 2000), {"m": [0.2, 0.9] * 2000})
 
 
-@pytest.mark.parametrize(("name", "status"), [("SIGKILL", -9), ("SIGTERM", 130), ("SIGINT", 130)])
+@pytest.mark.parametrize(("name", "status"), [("SIGKILL", -9), ("SIGTERM", 130), ("SIGINT", 130), ("SIGHUP", 130)])
 def test_killed_in_mid_write(tree, tmp_path, name, status):
     out = tmp_path / "out"
     evalferry.export(tree, out, threshold=0.1)

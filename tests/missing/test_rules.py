@@ -233,6 +233,8 @@ def test_stray_files_fail_nothing_and_hide_nothing(tmp_path):
     assert (found["status"], list(runs_of(found))) == (0, ["m"])
 
 
-def test_a_licence_is_no_warning_where_nothing_is_written(shared):
-    found = compared(shared / "guardbench", "--dataset", "convabuse", "--slice", "target")
-    assert not found["codes"] & {"NON_COMMERCIAL", "GATED"} and found["comparisons"][0]["slices"]
+def test_a_licence_is_a_warning_only_where_the_texts_are_written(tmp_path):
+    rows = [row | {"topic": "t"} for row in samples([0, 1])]
+    tree = guard_tree(tmp_path / "tree", rows, {"m": [0.1, 0.9]}, "toxic_chat")
+    assert "NON_COMMERCIAL" in cli("export", tree, "-o", tmp_path / "out").stderr
+    assert "NON_COMMERCIAL" not in compared(tree, "--slice", "topic")["codes"]

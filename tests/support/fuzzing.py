@@ -4,21 +4,42 @@ The only outcomes allowed are a result, which must be valid, or one of our own e
 """
 
 import contextlib
+import io
 import json
 import random
+import re
 import shutil
 import sys
 import tempfile
+import threading
 import time
 import traceback
 import warnings
+import zipfile
+from functools import cache
 from pathlib import Path
 
+import pyarrow.parquet
 import yaml
 
 import evalferry
-from helpers import agent_run, guard_tree, load, outage, result, result_set, sample, suite, verdict, write, write_lines
+from helpers import (
+    START,
+    agent_run,
+    guard_tree,
+    load,
+    outage,
+    result,
+    result_set,
+    sample,
+    suite,
+    verdict,
+    write,
+    write_lines,
+    write_table,
+)
 from mutation import VALUES, mutate
+from servers import PATHS, Asked, Server, labelled_table, soundly
 
 ODD_VALUES = [*VALUES, "\ud83d", "\0", "../x", "unsafe", float("inf"), 10**400, -(2**63) - 1, 1e308, {"\ud83d": 1}]
 ODD_BYTES = [b"\xff", b"\0", b"\r", b"\n", b"\\ud83d", b"NaN", b"1e999", b"9" * 5000, b"\xef\xbb\xbf", b"[" * 900]
@@ -57,18 +78,79 @@ def build_corpus(root):
         write(root / f"theirs/{run}.json", result_set(results, run_id=run, summary={"total": 3}))
     write_lines(root / "split/cases.jsonl", theirs.pop("test_cases"))
     write(root / "split/suite.json", theirs | {"test_cases_file": "cases.jsonl"})
-    return sorted(path for path in root.rglob("*") if path.is_file())
+    _add_tables(root)
+    _add_logs(root)
+    evalferry.audit(root / "raw", sample=8, out=root / "sheets/sheet.csv")
+    write(root / "sheets/sheet.csv", re.sub(r"(?m)^([^,]+),,", r"\1,yes,", (root / "sheets/sheet.csv").read_text()))
+    for api in PATHS:
+        write(root / f"replies/{api}.json", soundly(Asked(PATHS[api], {"input": ["a 0.7"]}, {}, 0)))
+    labelled_table(root / "prompts.csv", 3)
+    ask(root, root / "journal")
+    for path in (root / "journal").rglob("*.json"):
+        path.unlink()
+    return sorted(path for path in root.glob("*/**/*") if path.is_file())
+
+
+def _add_tables(root):
+    write_table(root / "wide/labels.csv", id="abcd", label=[1, 0, 1, 0], text="wxyz", topic="aabb")
+    write(root / "wide/m.tsv", "id\tscore\nd\t0.2\nc\t\nb\t0.7\na\t0.9\n")
+    columns = {"id": list("aabb") * 2, "attempt": [1, 2] * 4, "model": list("xxxxyyyy"), "passed": [True, False] * 4}
+    table = pyarrow.table(columns | {"score": [0.5, None] * 4, "topic": list("aabb") * 2})
+    write_lines(root / "long/t.jsonl", table.to_pylist())
+    (root / "parquet").mkdir()
+    pyarrow.parquet.write_table(table, root / "parquet/t.parquet")
+
+
+def _add_logs(root):
+    """In Inspect's form, but small enough for most damage to hit what is read."""
+    spec = {"task": "t", "model": "m", "created": START, "dataset": {"sample_ids": [1, "b"]}, "config": {"epochs": 2}}
+    header = {"version": 2, "status": "success", "eval": spec, "stats": {"started_at": START}}
+    scores = {"grade": {"value": "C", "explanation": "why"}, "rubric": {"value": {"harm": 2.5, "kind": True}}}
+    turns = [{"role": "user", "content": [{"type": "text", "text": "hi"}]}]
+    ran = [
+        {"id": name, "epoch": epoch, "input": turns, "target": "t", "metadata": {"topic": "a"}, "scores": scores}
+        for name in (1, "b")
+        for epoch in (1, 2)
+    ]
+    write(root / "log/log.json", header | {"samples": ran})
+    members = {"header.json": header, "summaries.json": ran}
+    write(root / "archive/log.eval", packed(members | {f"samples/{at}.json": one for at, one in enumerate(ran)}))
+
+
+def packed(members):
+    with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), json.dumps(content))
+    return data.getvalue()
+
+
+@cache
+def _server():
+    threading.Thread(target=(server := Server()).serve_forever, daemon=True).start()
+    return server
+
+
+def ask(root, out, api="chat", reply=None):
+    _server().answer, _server().asked = lambda asked: reply and (200, reply), []
+    options = {"unsafe_label": {"tei": "toxic", "classify": 1}.get(api), "batch_size": 1, "retries": 0}
+    evalferry.run(root / "prompts.csv", out=out, endpoint=_server().url(api), model="m", **options)
+    assert evalferry.validate(out).errors == []
 
 
 def damaged(path, chance):
     data = path.read_bytes()
-    if chance.random() < 0.3:
+    if chance.random() < 0.3 or path.suffix in (".csv", ".tsv", ".parquet"):
         for _ in range(chance.randint(1, 2)):
             at = chance.randrange(len(data) + 1)
             piece = chance.choice([b"", chance.randbytes(1), chance.choice(ODD_BYTES), data[at - 40 : at]])
             data = data[:at] + piece + data[at + chance.choice([0, 0, 1, 5, len(data)]) :]
         return data
-    lines = path.suffix == ".jsonl"
+    if path.suffix == ".eval":
+        with zipfile.ZipFile(path) as archive:
+            members = {name: json.loads(archive.read(name)) for name in archive.namelist()}
+        mutate(members, chance, ODD_VALUES)
+        return packed(members)
+    lines = path.suffix in (".jsonl", ".journal")
     value = [*map(json.loads, data.splitlines())] if lines else yaml.safe_load(data)
     for _ in range(chance.randint(1, 2)):
         mutate(value, chance, ODD_VALUES)
@@ -77,8 +159,9 @@ def damaged(path, chance):
     return "\n".join(map(json.dumps, value)) if lines else json.dumps(value)
 
 
-def exercise(folder, out, chance):
+def exercise(root, path, chance):
     """Returns how many of the calls gave a result."""
+    folder, out = root / path.relative_to(root).parts[0], root / "out"
 
     def export():
         evalferry.export(folder, out / "export", per=chance.choice(["turn", "session"]))
@@ -91,7 +174,13 @@ def exercise(folder, out, chance):
 
     options = [{}, {"slice": "topic"}, {"slice": "task", "by": "engine"}, {"at_fpr": 0.1, "min": {"pass_rate": 0.5}}]
     calls = [report, lambda: evalferry.table(folder, out / chance.choice(["t.csv", "t.jsonl", "t.parquet"]))]
-    if folder.name == "raw":
+    if folder.name == "sheets":
+        calls = [lambda: repr(evalferry.audit(root / "raw", labels=path))]
+    elif folder.name == "replies":
+        calls = [lambda: ask(root, out, path.stem, path.read_bytes())]
+    elif folder.name == "journal":
+        calls = [lambda: ask(root, shutil.copytree(folder, out))]
+    elif folder.name in ("raw", "wide", "long", "parquet", "log", "archive"):
         calls.append(export)
     else:
         calls += [lambda: evalferry.validate(folder).to_dict(), lambda: evalferry.import_(folder, out / "import")]
@@ -109,7 +198,7 @@ def trial(root, files, seed):
     sound = path.read_bytes()
     write(path, damaged(path, chance))
     try:
-        return exercise(root / path.relative_to(root).parts[0], root / "out", chance)
+        return exercise(root, path, chance)
     except Exception as failure:
         failure.add_note(f"seed {seed}, {path.relative_to(root)}")
         raise

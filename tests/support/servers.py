@@ -71,7 +71,8 @@ class Handler(BaseHTTPRequestHandler):
                 self.close_connection = True
                 return answer(self)
             status, content, headers = (*answer, {})[:3] if isinstance(answer, tuple) else (200, answer, {})
-            data = content.encode() if isinstance(content, str) else json.dumps(content).encode()
+            text = content if isinstance(content, str | bytes) else json.dumps(content)
+            data = text.encode() if isinstance(text, str) else text
             self.send_response(status)
             for name, value in {"Content-Length": len(data), **headers}.items():
                 self.send_header(name, str(value))

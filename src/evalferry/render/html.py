@@ -1,5 +1,6 @@
 """Blocks as HTML, for the report and for notebooks."""
 
+import re
 from collections.abc import Iterable, Sequence
 from html import escape
 
@@ -8,6 +9,7 @@ from evalferry.render import phrases
 from evalferry.render.blocks import Block, Cell, Conclusions, Grid, Heading, Notices, Sentence
 
 _PRINTED_COLUMNS = 7  # of numbers; a wider table is printed in parts, so that none falls off the page
+_LONG_WORD = 10
 _AROUND = {"best": "<strong>{}</strong>", "second": "<u>{}</u>", "gap": '<span class="gap">{}</span>'}
 
 
@@ -61,7 +63,13 @@ def _table(grid: Grid, columns: Sequence[int], kind: str) -> str:
     def cell(shown: Cell, at: int) -> str:
         return f"{tag('td', at)}{_cell(shown)}</td>" if at else f"{tag('th', 0, ' scope=row')}{_cell(shown)}</th>"
 
-    head = "".join(f"{tag('th', at, ' scope=col')}{escape(grid.header[at])}</th>" for at in columns)
+    def heading(text: str, at: int) -> str:
+        """On paper a long word may break anywhere, so that no column is pushed off the page."""
+        is_long = at >= grid.text_columns and any(len(word) > _LONG_WORD for word in re.split("[-/ ]", text))
+        opening = "<th scope=col class=long>" if is_long else tag("th", at, " scope=col")
+        return f"{opening}{escape(text).replace('/', '/<wbr>')}</th>"
+
+    head = "".join(heading(grid.header[at], at) for at in columns)
     rows = [f"<tr>{''.join(cell(row[at], at) for at in columns)}</tr>" for row in grid.cells]
     last = len(rows) - grid.summaries
     caption = f"<caption>{escape(grid.caption)}</caption>" if grid.caption else ""

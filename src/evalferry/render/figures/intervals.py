@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -32,34 +33,40 @@ _FRAME = 0.78  # inches for a panel's title and axis
 _ALONE = {"color": INK, "marker": "o"}
 
 
-def _rows(axes: Axes, names: Sequence[str], shown: bool = True) -> None:
-    axes.set_yticks(range(len(names)), names if shown else [""] * len(names), parse_math=False, linespacing=0.95)
-    axes.set_ylim(len(names) - 0.5, -0.5)
-    axes.tick_params(axis="y", length=0)
-    axes.locator_params(axis="x", nbins=4)
-    axes.spines["left"].set_visible(False)
-    axes.grid(axis="x")
+class _Rows:
+    """Each is as high as its name, and at least `least` lines. A place is in lines from the top."""
 
+    def __init__(self, names: Sequence[str], least: float = 1.3) -> None:
+        self.names, self.least = names, least
+        self.edges = [0.0, *accumulate(max(least, name.count("\n") + 1.3 * ("\n" in name)) for name in names)]
+        self.places = [(top + bottom) / 2 for top, bottom in pairwise(self.edges)]
+        self.inches = self.edges[-1] * LINE + _FRAME
 
-def _height(names: Sequence[str], least: float = 1.3) -> float:
-    return len(names) * LINE * max(least, *(name.count("\n") + 1.1 for name in names)) + _FRAME
+    def label(self, axes: Axes, shown: bool = True) -> None:
+        names = self.names if shown else [""] * len(self.names)
+        axes.set_yticks(self.places, names, parse_math=False, linespacing=0.95)
+        axes.set_ylim(self.edges[-1], 0)
+        axes.tick_params(axis="y", length=0)
+        axes.locator_params(axis="x", nbins=4)
+        axes.spines["left"].set_visible(False)
+        axes.grid(axis="x")
 
+    def draw(self, axes: Axes, estimates: Sequence[Estimate], style: dict[str, Any], shift: float = 0) -> Any:
+        """An interval is a line. What unscored items leave open is a grey band behind it."""
+        places = [place + shift * self.least for place in self.places]
+        for place, found in zip(places, estimates, strict=True):
+            if phrases.is_open(found):
+                axes.plot(found.bounds or [], [place] * 2, color=FAINT, linewidth=5, solid_capstyle="butt", zorder=1)
+            if found.low is not None and found.high is not None:
+                axes.plot([found.low, found.high], [place] * 2, color=style["color"], solid_capstyle="butt")
+        values = [math.nan if found.value is None else found.value for found in estimates]
+        return axes.plot(values, places, linestyle="none", color=style["color"], marker=style["marker"], clip_on=False)[
+            0
+        ]
 
-def _draw(axes: Axes, estimates: Sequence[Estimate], style: dict[str, Any], shift: float = 0) -> Any:
-    """An interval is a line. What unscored items leave open is a grey band behind it."""
-    for row, found in enumerate(estimates):
-        if phrases.is_open(found):
-            axes.plot(found.bounds or [], [row + shift] * 2, color=FAINT, linewidth=5, solid_capstyle="butt", zorder=1)
-        if found.low is not None and found.high is not None:
-            axes.plot([found.low, found.high], [row + shift] * 2, color=style["color"], solid_capstyle="butt")
-    values = [math.nan if found.value is None else found.value for found in estimates]
-    places = [row + shift for row in range(len(values))]
-    return axes.plot(values, places, linestyle="none", color=style["color"], marker=style["marker"], clip_on=False)[0]
-
-
-def _beside(axes: Axes, texts: Sequence[str]) -> None:
-    for row, text in enumerate(texts):
-        axes.annotate(text, (1, row), (4, 0), ("axes fraction", "data"), "offset points", va="center", fontsize=7)
+    def beside(self, axes: Axes, texts: Sequence[str]) -> None:
+        for place, text in zip(self.places, texts, strict=True):
+            axes.annotate(text, (1, place), (4, 0), ("axes fraction", "data"), "offset points", va="center", fontsize=7)
 
 
 def _axis_title(comparison: Comparison, metric: str, estimates: Sequence[Estimate]) -> str:
@@ -86,15 +93,17 @@ def forest(comparisons: list[Comparison], asked: Sequence[str], width: float | N
         raise error("NO_FIGURE", "no run has a value to draw; choose another --metric")
     across = 1 if len(shown) == 1 or (width or TWO_COLUMNS) < 5 else 2
     heights = [
-        _height(list(map(_name, one.runs))) + 0.1 * any(run.unscored_trials for run in one.runs) for one, _ in shown
+        _Rows(list(map(_name, one.runs))).inches + 0.1 * any(run.unscored_trials for run in one.runs)
+        for one, _ in shown
     ]
     figure, all_axes = panels(len(shown), across, width or (ONE_COLUMN, TWO_COLUMNS)[across - 1], heights)
     for axes, (comparison, metric) in zip(all_axes, shown, strict=True):
         runs = comparison.ranked(comparison.runs, metric)
         estimates = [run.estimate(metric) for run in runs]
-        _draw(axes, estimates, _ALONE)
-        _rows(axes, list(map(_name, runs)))
-        _beside(axes, [number(found.value) for found in estimates])
+        rows = _Rows(list(map(_name, runs)))
+        rows.draw(axes, estimates, _ALONE)
+        rows.label(axes)
+        rows.beside(axes, [number(found.value) for found in estimates])
         _within_scale(axes, metric)
         axes.set_title(folded(comparison.name, 30))
         axes.set_xlabel(_axis_title(comparison, metric, estimates))
@@ -106,12 +115,12 @@ def leaderboard(board: Leaderboard, width: float | None) -> Figure:
         raise error(
             "NO_FIGURE", "a leaderboard needs a model with results on two datasets or more; for one, use --kind forest"
         )
-    names = [folded(one.label, _NAME_WIDTH) for one in board.standings]
-    figure, (axes,) = panels(1, 1, width or ONE_COLUMN, [_height(names)])
-    _draw(axes, [Estimate(one.mean, one.low, one.high) for one in board.standings], _ALONE)
-    _rows(axes, names)
+    rows = _Rows([folded(one.label, _NAME_WIDTH) for one in board.standings])
+    figure, (axes,) = panels(1, 1, width or ONE_COLUMN, [rows.inches])
+    rows.draw(axes, [Estimate(one.mean, one.low, one.high) for one in board.standings], _ALONE)
+    rows.label(axes)
     ranks = ["\u2013".join(map(str, sorted({one.rank_low, one.rank_high}))) for one in board.standings]
-    _beside(axes, [f"{number(one.mean)}  {rank}" for one, rank in zip(board.standings, ranks, strict=True)])
+    rows.beside(axes, [f"{number(one.mean)}  {rank}" for one, rank in zip(board.standings, ranks, strict=True)])
     axes.annotate("mean   rank", (1, 1), (4, 2), "axes fraction", "offset points", fontsize=7, style="italic")
     averaged = [(one, metric) for one, metric in board.rows if one.name in board.averaged]
     titles = dict.fromkeys(
@@ -146,29 +155,29 @@ def slices(comparisons: list[Comparison], asked: Sequence[str], width: float | N
     if len(labels) <= _MOST_OVERLAID:
         legend = [folded(label, 44) for label in labels]
         extra = LINE * sum(label.count("\n") + 1.2 for label in legend)
-        figure, (axes,) = panels(
-            1, 1, width or ONE_COLUMN, [_height(names, 0.6 + 0.3 * len(labels) if len(labels) > 2 else 1.3)], extra
-        )
+        rows = _Rows(names, max(1.3, 0.6 + 0.3 * len(labels)))
+        figure, (axes,) = panels(1, 1, width or ONE_COLUMN, [rows.inches], extra)
         shifts = [0.7 * ((at + 0.5) / len(labels) - 0.5) for at in range(len(labels))]
         handles = [
-            _draw(axes, estimates, series(at), shift)
+            rows.draw(axes, estimates, series(at), shift)
             for at, (estimates, shift) in enumerate(zip(by_run, shifts, strict=True))
         ]
         for row in range(1, len(names), 2):
-            axes.axhspan(row - 0.5, row + 0.5, color="#f3f3f3", linewidth=0, zorder=0)
-        _rows(axes, names)
+            axes.axhspan(rows.edges[row], rows.edges[row + 1], color="#f3f3f3", linewidth=0, zorder=0)
+        rows.label(axes)
         _within_scale(axes, metric)
         axes.set_xlabel(title)
         legend_below(figure, handles, legend, 1)
         return figure
 
     across = math.ceil(len(labels) / math.ceil(len(labels) / _MOST_ACROSS))
-    figure, all_axes = panels(len(labels), across, width or TWO_COLUMNS, [_height(names, 1.1)] * len(labels), 2 * LINE)
+    rows = _Rows(names, 1.1)
+    figure, all_axes = panels(len(labels), across, width or TWO_COLUMNS, [rows.inches] * len(labels), 2 * LINE)
     for at, (axes, label, estimates) in enumerate(zip(all_axes, labels, by_run, strict=True)):
         if at:
             axes.sharex(all_axes[0])
-        _draw(axes, estimates, _ALONE)
-        _rows(axes, names, shown=at % across == 0)
+        rows.draw(axes, estimates, _ALONE)
+        rows.label(axes, shown=at % across == 0)
         axes.locator_params(axis="x", nbins=2)
         axes.grid(axis="y")
         axes.set_title(folded(label, 17), fontsize=7)

@@ -1,7 +1,7 @@
 """What makes a figure fit for a paper as it comes."""
 
 import math
-import textwrap
+import re
 from typing import Any
 
 import matplotlib as mpl
@@ -62,12 +62,16 @@ def series(index: int) -> dict[str, Any]:
 
 
 def folded(name: str, width: int) -> str:
-    """On at most three lines. A name that is longer still keeps its start and its end."""
+    """On about three lines at most. A name that is longer keeps its start and its end."""
     text = printable(name)
     if len(text) > 3 * width - 8:
         text = f"{text[: width + width // 2 - 6]}\u2026{text[-(width + width // 2 - 6) :]}"
-    pieces = textwrap.wrap(text.replace("/", "/\0-").replace("_", "_\0-"), width) if len(text) > width else [text]
-    return "\n".join(piece.replace("\0-", "").replace("\0", "") for piece in pieces)
+    lines = [""]
+    for piece in re.findall(rf"[^-/_ ]{{0,{width - 1}}}.", text):
+        if len(lines[-1] + piece.rstrip()) > width:
+            lines.append("")
+        lines[-1] += piece
+    return "\n".join(line.strip() for line in lines)
 
 
 def panels(count: int, across: int, width: float, heights: list[float], extra: float = 0) -> tuple[Figure, list[Axes]]:

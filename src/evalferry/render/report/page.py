@@ -116,7 +116,8 @@ def _overview(contents: Contents) -> str:
         board = board.replace(f"class=name>{escape(name)}</th>", f"class=name>{link(name)}</th>")
     if len(contents.comparisons) > _MOST_CARDS:
         in_board = {one.name for one, _ in contents.board.rows}
-        return board + "".join(f"<p>{link(one.name)}</p>" for one in contents.comparisons if one.name not in in_board)
+        others = "".join(f"<li>{link(one.name)}</li>" for one in contents.comparisons if one.name not in in_board)
+        return board + (others and f'<h3>{"Other tables" if board else "Tables"}</h3><ul class="lines">{others}</ul>')
     cards = []
     for one in contents.comparisons:
         blocks = list(section(one, one.runs, one.pairs, True, False))

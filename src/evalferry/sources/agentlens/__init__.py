@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from evalferry.options import FLAG_MEANS, DocumentOptions, Flag, FlagMeans, Per, check_choice, check_name, option
+from evalferry.options import FLAG_MEANS, Flag, FlagMeans, Per, check_choice, check_name, option
 from evalferry.sources.contract import SourceKind, late
+from evalferry.sources.options import DocumentOptions
 
 AgentErrors = Literal["unscored", "clear"]
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalferry.diagnostics import usage_error
-from evalferry.options import DEFAULT_THRESHOLD, THRESHOLD, DocumentOptions, Flag, PathLike, finite, option
+from evalferry.options import DEFAULT_THRESHOLD, THRESHOLD, Flag, PathLike, finite, option
 from evalferry.sources.contract import SourceKind, late
+from evalferry.sources.options import DocumentOptions
 
 
 @dataclass(kw_only=True)

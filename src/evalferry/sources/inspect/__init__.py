@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from evalferry.options import DocumentOptions, Flag, as_list, assignments, finite, option
+from evalferry.options import Flag, as_list, assignments, finite, option
 from evalferry.sources.contract import SourceKind, late
+from evalferry.sources.options import DocumentOptions
 
 
 @dataclass(kw_only=True)

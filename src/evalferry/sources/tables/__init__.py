@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from evalferry import options
-from evalferry.options import DocumentOptions, Flag, FlagMeans, as_list, check_choice, finite, option
+from evalferry.options import Flag, FlagMeans, as_list, check_choice, finite, option
 from evalferry.sources.contract import SourceKind, late
+from evalferry.sources.options import DocumentOptions
 
 
 @dataclass(kw_only=True)

@@ -1,0 +1,24 @@
+"""Reads a report page as a user sees it."""
+
+
+def rows(page, selector):
+    cells = "rows => rows.map(row => [...row.children].map(cell => cell.textContent.trim()))"
+    return page.eval_on_selector_all(f"{selector} tbody tr", cells)
+
+
+def show_all(page):
+    while page.locator(".more:visible").count():
+        page.locator(".more:visible").first.click()
+
+
+def listed(page):
+    show_all(page)
+    return set(page.locator(".cases code").all_text_contents())
+
+
+def counts(page):
+    return {row[0]: [int(cell.replace(",", "")) for cell in row[2:6]] for row in rows(page, ".confusion")}
+
+
+def words(text):
+    return " ".join(text.split())
