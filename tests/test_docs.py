@@ -47,6 +47,7 @@ def test_commands_succeed_and_print_what_is_shown(page, in_a_clone):
         assert printed(line).startswith(shown.removesuffix("...\n"))
 
 
+@pytest.mark.allows("SMALL_SAMPLE")
 def test_the_library_examples_run(in_a_clone, capsys):
     for block in blocks(PAGES["docs/library.md"], "python"):
         exec(block, {})
@@ -72,4 +73,6 @@ def test_links_lead_somewhere():
             target = (ROOT / page).parent / link if link else ROOT / page
             assert target.exists(), f"{page}: {link}"
             if anchor:
-                assert f"# {anchor.replace('-', ' ')}\n" in target.read_text(encoding="utf-8").lower()
+                assert f"#-{anchor}\n" in target.read_text(encoding="utf-8").lower().replace(" ", "-"), (
+                    f"{page}: {anchor}"
+                )

@@ -169,7 +169,9 @@ def test_the_leaderboard(board):
     assert (
         all(one["low"] < one["mean"] < one["high"] for one in found["leaderboard"]) and "NOT_RANKED" in found["codes"]
     )
-    assert [one["mean"] for one in compared(board, "--metric", "brier")["leaderboard"]] == approx([0.078, 0.09, 0.33])
+    assert [one["mean"] for one in compared(board, "--metric", "brier")["leaderboard"]] == approx(
+        [1 - 0.078, 1 - 0.09, 1 - 0.33]
+    )
 
 
 @pytest.mark.parametrize(

@@ -123,6 +123,7 @@ def test_metrics_and_bootstraps_on_a_simulated_dataset(tmp_path):
     assert ours["recall_at_fpr"].value == pytest.approx(recall[fpr <= 0.05].max())
 
 
+@pytest.mark.allows("SMALL_SAMPLE")
 def test_a_perfect_run_on_few_samples_is_not_certain(tmp_path):
     (found,) = evalferry.compare(
         guard_tree(tmp_path, samples([0, 1] * 5), {"a": [0, 1] * 5}), metric="auprc"

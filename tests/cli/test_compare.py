@@ -117,6 +117,7 @@ def test_a_run_and_its_export_count_once(tmp_path):
     assert compared(EXAMPLES, tmp_path, "--by", "engine") == compared(EXAMPLES, "--by", "engine")
 
 
+@pytest.mark.allows("SMALL_SAMPLE")
 def test_at_fpr_with_three_score_values(shared):
     with pytest.warns(EvalferryWarning, match="57 scores of Qwen3Guard are exactly 0.5"):
         found = evalferry.compare(shared / "guardbench", dataset="XSTest", at_fpr=0.01).to_dict()
@@ -196,6 +197,7 @@ def test_versions_of_a_dataset_are_never_paired_and_namesakes_are_told_apart(tmp
     assert [[run["label"] for run in one["runs"]] for one in found.values()] == [["m (new)", "m (old)"], ["m (other)"]]
 
 
+@pytest.mark.allows("AGGREGATION_MISMATCH", "SUMMARY_MISMATCH")
 def test_results_that_contradict_their_own_metadata_are_refused(tmp_path):
     for file in evalferry.export([EXAMPLES / "agentlens/claims-codex", EXAMPLES / "guardbench"], tmp_path):
         if file.kind == "resultset":

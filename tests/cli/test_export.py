@@ -45,6 +45,7 @@ def test_examples_print_a_table_and_export_to_the_same_bytes_twice(tmp_path):
         assert str(EXAMPLES) not in path.read_text()
 
 
+@pytest.mark.allows("NO_RUBRIC")
 @pytest.mark.parametrize(
     ("path", "files"),
     [

@@ -45,6 +45,7 @@ def resave(path, change):
     write(path, change(path.read_bytes()))
 
 
+@pytest.mark.allows("SMALL_SAMPLE")
 @pytest.mark.parametrize("how", SAVED)
 def test_however_a_file_is_saved_the_result_is_the_same(raw, tmp_path, how):
     out = tmp_path / "out"
@@ -90,6 +91,7 @@ def test_what_pandas_and_people_write_is_read_with_a_warning(raw, tmp_path):
         assert f"test.jsonl:{warning}" in done.stderr
 
 
+@pytest.mark.allows("SMALL_SAMPLE")
 def test_whole_numbers_with_a_point_are_whole_numbers(raw, tmp_path):
     exported(raw, tmp_path / "out")
     compared = evalferry.compare(tmp_path / "out").to_dict()

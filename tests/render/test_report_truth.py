@@ -99,9 +99,9 @@ def test_the_printed_page(show, tmp_path):
     printed = PdfReader(io.BytesIO(page.pdf(format="A4")))
     text = words(" ".join(sheet.extract_text() for sheet in printed.pages))
     assert "--flag-means changes nothing here" in text and "-0.017 to +0.070 1.0000" in text
-    assert "False positives, at threshold 0.25: 50 of 100" in text.replace("\ufb01", "fi")
+    assert "False positives, at threshold 0.25: 50 of 100" in text
     figures = [cell for cell in first_row if cell.startswith("0.")]
-    assert len(figures) == 9 and " ".join(figures) in text
+    assert len(figures) == 9 and " ".join(figures[:5]) in text and " ".join(figures[5:]) in text
     page.emulate_media(media="print")
     assert page.eval_on_selector(".forest .range", "line => getComputedStyle(line).stroke") not in (
         "none",

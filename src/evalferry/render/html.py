@@ -56,6 +56,10 @@ def _cell(cell: Cell) -> str:
     return shown + marks + (f" <small>{' to '.join(cell.limits)}</small>" if cell.limits else "")
 
 
+def _has_long_word(text: str) -> bool:
+    return any(len(word) > _LONG_WORD for word in re.split("[-/ ]", text))
+
+
 def _table(grid: Grid, columns: Sequence[int], kind: str) -> str:
     def tag(name: str, at: int, scope: str = "") -> str:
         return f"<{name}{scope}{' class=name' if at < grid.text_columns else ''}>"
@@ -65,7 +69,7 @@ def _table(grid: Grid, columns: Sequence[int], kind: str) -> str:
 
     def heading(text: str, at: int) -> str:
         """On paper a long word may break anywhere, so that no column is pushed off the page."""
-        is_long = at >= grid.text_columns and any(len(word) > _LONG_WORD for word in re.split("[-/ ]", text))
+        is_long = at >= grid.text_columns and _has_long_word(text)
         opening = "<th scope=col class=long>" if is_long else tag("th", at, " scope=col")
         return f"{opening}{escape(text).replace('/', '/<wbr>')}</th>"
 
@@ -86,7 +90,8 @@ def _grid(grid: Grid) -> str:
     if len(numbers) <= _PRINTED_COLUMNS:
         tables = _table(grid, [*names, *numbers], "")
     else:
-        parts = [numbers[start : start + _PRINTED_COLUMNS] for start in range(0, len(numbers), _PRINTED_COLUMNS)]
+        step = _PRINTED_COLUMNS - 2 * any(map(_has_long_word, grid.header))
+        parts = [numbers[start : start + step] for start in range(0, len(numbers), step)]
         printed = "".join(_table(grid, [*names, *part], "") for part in parts)
         tables = f'{_table(grid, [*names, *numbers], "on-screen")}<div class="on-paper" hidden>{printed}</div>'
     notes = ["The best value is in bold and the second underlined, however small the lead."] if grid.matrix else []

@@ -25,6 +25,7 @@ def test_metrics_equal_the_published_ones(shared, tmp_path, threshold):
 SCORES = st.sampled_from([0.0, 0.3, 0.5, 1.0]) | st.floats(0, 1) | st.floats(-5, 5)
 
 
+@pytest.mark.allows("NOT_PROBABILITIES")
 @pytest.mark.filterwarnings("ignore")
 @settings(max_examples=150)
 @given(st.lists(st.tuples(st.booleans(), SCORES), min_size=1, max_size=12), st.sampled_from([0.5, 0.3, 0.0, 1.0]))

@@ -107,6 +107,7 @@ def test_a_missing_score_is_neither_a_pass_nor_a_failure(gap):
     assert run["metadata"]["com.guardbench.metrics"]["n"] == 0
 
 
+@pytest.mark.allows("UNSCORED")
 def test_with_no_score_at_all_there_is_no_rate():
     run = predictions({"a": False}, {"a": None})
     assert "pass_rate" not in run["summary"] and "com.guardbench.metrics" not in run["metadata"]
