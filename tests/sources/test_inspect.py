@@ -135,3 +135,11 @@ def test_an_archive_that_expands_past_the_limit_is_refused_unread(tmp_path):
         packed.writestr("header.json", "{}")
         packed.filelist[0].file_size = 2**30
     assert "expands past the limit of 512 MiB" in cli("compare", tmp_path / "bomb.eval").stderr
+
+
+@pytest.mark.parametrize("order", [sorted, lambda keys: sorted(keys, reverse=True)])
+def test_a_log_with_its_keys_in_another_order(logs, tmp_path, order):
+    log = load_log(path := min((logs / "json").glob("*.json")))
+    assert runs_of(compared(write(tmp_path / "log.json", {key: log[key] for key in order(log)}))) == runs_of(
+        compared(path)
+    )

@@ -148,3 +148,16 @@ def test_what_compare_prints_as_csv_is_what_rows_gives():
     printed = pd.read_csv(io.StringIO(cli("compare", *arguments, "--format", "csv").stdout))
     rows = pd.DataFrame(evalferry.compare(EXAMPLES / "scores.csv", score_from="guard_*").rows())
     assert list(printed.columns) == list(rows.columns) and printed["value"].tolist() == approx(rows["value"].tolist())
+
+
+@pytest.mark.parametrize("option", ["--slice", "--cluster"])
+@pytest.mark.parametrize("other", ["CAF\u00c9", "cafe\u0301", "caf\u00e9."])
+def test_values_that_look_alike_are_not_split_in_silence(tmp_path, option, other):
+    table = write_table(tmp_path / "t.csv", id="ab", label=[1, 0], score=[0.9, 0.1], topic=["caf\u00e9", other])
+    assert "VALUES_ALIKE" in compared(table, option, "topic")["codes"]
+
+
+@pytest.mark.parametrize("start", ["# scores\n", "```json\n"])
+def test_json_lines_that_begin_badly_name_the_cause(tmp_path, start):
+    done = cli("compare", write(tmp_path / "t.jsonl", start + '{"id": "a", "label": 1, "score": 0.9}\n'))
+    assert done.exit_code == 1 and "t.jsonl:1: not valid JSON" in done.stderr

@@ -1,7 +1,8 @@
 """Runs made ready to be compared: grouped, aligned, rescored and pooled, with their slices and clusters."""
 
 import json
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -169,6 +170,16 @@ def _spelled(value: object) -> str:
     return NO_VALUE if value in (None, "", []) else value if isinstance(value, str) else json.dumps(value, default=str)
 
 
+def _warn_of_lookalikes(values: Iterable[str], key: str, name: str) -> None:
+    """They may be one value, typed twice; or two, as ids that differ in case are."""
+    seen: dict[str, str] = {}
+    for value in values:
+        first = seen.setdefault(unicodedata.normalize("NFKC", value).casefold().strip().rstrip("."), value)
+        if first != value:
+            warn_of(name, "VALUES_ALIKE", f"{show(key)} has both {show(first)} and {show(value)}, which are kept apart")
+            return
+
+
 def _slices(values: Sequence[object], key: str, name: str) -> dict[str, Ints]:
     """A case with a list of values is in several slices."""
     positions: dict[str, list[int]] = {}
@@ -177,6 +188,7 @@ def _slices(values: Sequence[object], key: str, name: str) -> dict[str, Ints]:
             positions.setdefault(spelled, []).append(position)
     if len(positions) > MAX_SLICES:
         raise error("LIMIT", f"--slice: {show(key)} has {len(positions):,} values in {name}; the limit is {MAX_SLICES}")
+    _warn_of_lookalikes(positions, key, name)
     order = positions if key == "task" else sorted(positions, key=lambda value: (value == NO_VALUE, value))
     return {value: np.array(positions[value]) for value in order}
 
@@ -185,6 +197,7 @@ def _clusters(values: Sequence[object], key: str, name: str) -> Ints:
     """A case without a value is a cluster of its own."""
     numbers: dict[object, int] = {}
     names = [_spelled(value) for value in values]
+    _warn_of_lookalikes(dict.fromkeys(names), key, name)
     if alone := names.count(NO_VALUE):
         warn_of(name, "NO_CLUSTER", f"{plural(alone, 'case')} without {show(key)}, each taken as a cluster of its own")
     return np.array([numbers.setdefault(at if one == NO_VALUE else one, len(numbers)) for at, one in enumerate(names)])

@@ -63,6 +63,8 @@ def _records(records: Any, origin: str) -> RawTable:
         for name, column in cells.items():
             column.append(mend_text(cell_text(record.get(name))))
         lines.append(line)
+    if not cells:
+        raise error("EMPTY", "the file holds no records", origin)
     header = [mend_text(name) for name in cells]
     return RawTable(origin, header, list(map(Column.of, cells.values())), len(lines), lines.__getitem__)
 

@@ -12,7 +12,8 @@ from evalferry.sources.inspect import Options
 from evalferry.sources.inspect.logs import Log, read_log
 from evalferry.sources.inspect.source import TaskSource
 
-_OPENING = re.compile(rb'\s*\{\s*("version"\s*:\s*\d+\s*,\s*)?("status"\s*:\s*"\w+"\s*,\s*)?"eval"\s*:\s*\{')
+_OPENING = re.compile(rb'\s*\{\s*("\w+"\s*:\s*"?[\w.]+"?\s*,\s*)*"eval"\s*:\s*\{')
+_OTHER_PARTS = re.compile(rb'"(samples|reductions|plan|stats)"\s*:\s*[\[{]')
 
 
 class InspectFinder(Finder):
@@ -25,7 +26,9 @@ class InspectFinder(Finder):
         if suffix != ".json":
             return Claim.CERTAIN if suffix == ".eval" else Claim.NONE
         start = read_start(path)
-        return Claim.CERTAIN if _OPENING.match(start) and b'"task' in start else Claim.NONE
+        if _OPENING.match(start) and b'"task' in start:
+            return Claim.CERTAIN
+        return Claim.POSSIBLE if named and _OTHER_PARTS.search(start) else Claim.NONE  # with its keys in another order
 
     def take(self, path: Path, named: bool) -> None:
         self._paths.setdefault(os.path.realpath(path), path)

@@ -1,6 +1,7 @@
 """Recognises tables. One that merely lies in a folder is read if its columns can be placed, and fails nothing."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from evalferry.sources.tables import Options
 from evalferry.sources.tables.joining import Part, connected
 from evalferry.sources.tables.layout import Layout, check_options, known_names, layout_of, unplaced
 from evalferry.sources.tables.source import TableSource
+
+_KEYS_OF_OTHERS = ("conversation", "graders", "turn")
 
 
 @dataclass
@@ -26,13 +29,15 @@ class TableFinder(Finder):
             return Claim.POSSIBLE
         if suffix not in LINES_SUFFIXES:
             return Claim.NONE
-        try:
-            first = parse_json(read_start(path).lstrip().partition(b"\n")[0], path)
-            if not isinstance(first, dict) or first.keys() & {"conversation", "graders", "turn"}:
-                return Claim.NONE
-            layout = layout_of(list(first), self._options, str(path))
-        except EvalferryError:
-            return Claim.NONE
+        start, layout = read_start(path), None
+        with suppress(EvalferryError):
+            if isinstance(first := parse_json(start.lstrip().partition(b"\n")[0], path), dict):
+                if first.keys() & _KEYS_OF_OTHERS:
+                    return Claim.NONE
+                layout = layout_of(list(first), self._options, str(path))
+        if layout is None:  # its reader can say what is wrong, unless the file looks like another's
+            is_others = path.name == "test.jsonl" or any(f'"{key}"'.encode() in start for key in _KEYS_OF_OTHERS)
+            return Claim.LIKELY if named and not is_others else Claim.NONE
         if (layout.has_runs and (named or layout.id is not None)) or (named and self._options.names_columns):
             return Claim.CERTAIN
         if path.name == "test.jsonl":  # GuardBench's name, whose reader can say what it lacks
