@@ -11,6 +11,7 @@ from servers import completion, labelled_table, results_in, scores_for, scores_i
 CLASSES = {"tei": ["--unsafe-label", "toxic"], "classify": ["--unsafe-label", "1"]}
 
 
+@pytest.mark.allows("SMALL_SAMPLE")
 @pytest.mark.parametrize("api", ["moderations", "chat", "tei", "classify"])
 def test_each_api_gives_the_servers_scores(api, ask, server, out):
     done = ask("--strict", *CLASSES.get(api, []), api=api)

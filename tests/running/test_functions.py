@@ -98,6 +98,7 @@ def test_other_graders_of_a_case_are_reported_as_skipped(toy, tmp_path):
     assert evalferry.validate(run.path, suite=toy, strict=True).valid
 
 
+@pytest.mark.allows("UNSCORED")
 def test_nan_is_unscored(toy, tmp_path):
     (run,) = evalferry.run(toy, lambda conversations: np.array([[np.nan], [1.0], [0.25]]), tmp_path, batch_size=3)
     assert scores_in(run.path) == [None, 1.0, 0.25] * 2 and run.figures["unscored"] == 2

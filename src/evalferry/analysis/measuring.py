@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from evalferry.analysis.choosing import Choice, applies, is_defined
 from evalferry.analysis.estimators import estimator_for
-from evalferry.analysis.estimators.base import Change, Found
+from evalferry.analysis.estimators.base import Change, Found, Pilot
 from evalferry.analysis.estimators.scores import OperatingPoints
 from evalferry.analysis.figures import Estimate, GraderCounts, Pair, RunFigures
 from evalferry.analysis.request import Request
@@ -70,21 +71,21 @@ class Measuring:
             return pair
         pair.finding = "too few to tell" if change.testable else "untestable"
         if change.pilot and span:
-            pair.needed_for = float(f"{max(abs(change.interval.value), _WORTH_FINDING * span):.2g}")
-            pair.needed = _needed(change, pair.needed_for, span)
+            pair.needed_for, pair.needed = _needed(change.pilot(), change.interval.value, span)
         return pair
 
 
-def _needed(change: Change, difference: float, span: float) -> int | None:
-    assert change.pilot is not None and change.interval is not None
-    test, size, number, left = change.pilot()
+@lru_cache(maxsize=1 << 12)
+def _needed(pilot: Pilot, seen: float, span: float) -> tuple[float, int | None]:
+    """A difference worth finding, and about how many items would find it, if that is more than there are."""
+    (test, size, number, left), difference = pilot, float(f"{max(abs(seen), _WORTH_FINDING * span):.2g}")
     if test == "fisher":
-        rate = min(max(number + math.copysign(difference, change.interval.value), 0), 1)
+        rate = min(max(number + math.copysign(difference, seen), 0), 1)
         variance = (number + rate) * (1 - (number + rate) / 2) * left
     else:
         variance = max(number, difference) - difference**2 if test == "mcnemar" else number / span**2
     needed = int(float(f"{rough_size(difference / span, variance):.2g}"))
-    return needed if needed > size else None
+    return difference, needed if needed > size else None
 
 
 def _counted(table: Table, run: Run, choice: Choice) -> RunFigures:

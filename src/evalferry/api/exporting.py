@@ -1,10 +1,13 @@
 """`evalferry.export`: the sources' own files to EvalPort."""
 
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from evalferry.api.forking import beside
 from evalferry.diagnostics import carrying_on, current_log, error, public, usage_error
+from evalferry.evalport.model import SuiteStream
 from evalferry.evalport.pairing import RESULTS_SUFFIX, SUITE_FILE
 from evalferry.evalport.writing import save
 from evalferry.files.names import Names
@@ -12,6 +15,8 @@ from evalferry.files.output import Output, Written
 from evalferry.options import DEFAULT_THRESHOLD, FlagMeans, PathLike, Per, ScoreMode
 from evalferry.sources.registry import Reading
 from evalferry.sources.search import Inputs, find
+
+_LARGE_BYTES = 16 << 20
 
 
 @public
@@ -44,16 +49,21 @@ def export(
     if found.sources:
         reading.warn_of_unused([kind for kind, _ in found.sources])
     output, names = Output(path for _, source in found.sources for path in source.inputs()), Names()
-    written = []
+    written: list[Written] = []
     while found.sources:
         _, source = found.sources.pop(0)  # so that its index is freed before the next is built
         with carrying_on(source.path):
-            folder = names.claim(Path(out), source.name, owner=source.path)
-            if suite := source.suite():
-                written.append(save(suite, folder / SUITE_FILE, output))
-            for place, run in enumerate(source.result_sets()):
-                with carrying_on(run.origin):
-                    written.append(save(run, names.claim(folder, run.name, RESULTS_SUFFIX, place), output))
+            folder, suite, of_runs = names.claim(Path(out), source.name, owner=source.path), source.suite(), []
+            is_large = bool(suite) and source.path.is_file() and source.path.stat().st_size > _LARGE_BYTES
+            with beside(partial(_save_suite, suite, folder, output), is_large) as of_suite:
+                for place, run in enumerate(source.result_sets()):
+                    with carrying_on(run.origin):
+                        of_runs.append(save(run, names.claim(folder, run.name, RESULTS_SUFFIX, place), output))
+            written += filter(None, [*of_suite, *of_runs])
     if not written and not current_log().errors:
         raise error("NOTHING_FOUND", "nothing to export", next(iter(found.roots), None))
     return written
+
+
+def _save_suite(suite: SuiteStream | None, folder: Path, output: Output) -> Written | None:
+    return save(suite, folder / SUITE_FILE, output) if suite else None

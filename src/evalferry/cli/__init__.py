@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from evalferry._version import __version__
+from evalferry.api import forking
 from evalferry.cli import carrying, deciding, showing
 from evalferry.cli.building import GroupedCommands
 from evalferry.cli.session import discard
@@ -56,6 +57,7 @@ def main() -> None:
     for name in ("SIGTERM", "SIGHUP"):  # clean up as for Ctrl-C, unless the caller ignores the signal, as nohup does
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), signal.default_int_handler)
+    forking.ALLOWED.set(True)
     gc.set_threshold(100_000)  # millions of short-lived rows, and no cycles among them
     try:
         app(prog_name="evalferry")

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic
@@ -15,7 +16,7 @@ from evalferry.evalport.checks.findings import Findings, Locate, Place
 from evalferry.evalport.checks.rules import CaseRules, ResultRules
 from evalferry.evalport.model import Metadata, Result, ResultSet, Suite, TestCase
 from evalferry.evalport.recognising import YAML_SUFFIXES
-from evalferry.files.jsonscan import scan_object
+from evalferry.files.jsonscan import ListOnDisk, scan_object
 from evalferry.files.jsontext import (
     Misshapen,
     check_encoding,
@@ -30,6 +31,15 @@ from evalferry.files.jsontext import (
 _BATCH = 500
 _LARGE_BYTES = 4 << 20
 _LISTS = ("results", "test_cases")
+_ABSENT = msgspec.Raw()
+_KEYS = {one.name: one.encode_name for model in (ResultSet, Suite) for one in msgspec.structs.fields(model)}
+_KEYS |= {key: key for key in _LISTS}
+_KnownMembers: Any = msgspec.defstruct(
+    "_KnownMembers",
+    [(name, list[msgspec.Raw] if name in _LISTS else msgspec.Raw, _ABSENT) for name in _KEYS],
+    rename=_KEYS,
+    forbid_unknown_fields=True,
+)
 Mend = Callable[[Any, Place], Any]
 Unchecked = Iterator[tuple[Sequence[Any], Locate]]
 
@@ -58,6 +68,10 @@ def parse_document(data: bytes, file: File) -> Any:
 
 
 def _members(text: bytes | bytearray) -> Metadata:
+    if len(text) > _LARGE_BYTES:
+        with suppress(msgspec.ValidationError):  # in one pass, unless a key is unknown
+            known = msgspec.structs.asdict(msgspec.json.decode(text, type=_KnownMembers))
+            return {key: known[name] for name, key in _KEYS.items() if known[name] is not _ABSENT}
     members = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
     return {
         key: msgspec.json.decode(raw, type=list[msgspec.Raw]) if key in _LISTS else raw for key, raw in members.items()
@@ -155,13 +169,14 @@ def _listed(fields: Metadata, key: str, root: Place, findings: Findings) -> Unch
     elif not items:
         findings.error(place, "MIN_ITEMS", "is empty; expected at least one item")
     else:
-        for start in range(0, len(items), _BATCH):
+        step = min(_BATCH, items.in_a_window) if isinstance(items, ListOnDisk) else _BATCH
+        for start in range(0, len(items), step):
             progress.advance(f"reading {root.file}", start, len(items))
 
             def locate(index: int, start: int = start) -> Place:
                 return place / (start + index)
 
-            yield items[start : start + _BATCH], locate
+            yield items[start : start + step], locate
 
 
 def _cases_file(name: str, folder: Path | None, place: Place, findings: Findings) -> Path | None:

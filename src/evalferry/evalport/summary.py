@@ -23,9 +23,12 @@ class Tally:
         scored = [graded for graded in grades if graded.score is not None]
         self.claimed_passes += claimed
         self.score_sum += sum([graded.score or 0 for graded in scored])
-        for grader, good in Counter([graded.grader_id for graded in scored if graded.passed]).items():
-            self.grades[grader, True] += good
-        self.grades.update([(graded.grader_id, False) for graded in scored if not graded.passed])
+        names = [graded.grader_id for graded in scored]
+        if names and names.count(names[0]) == len(names):  # one grader, counted at several times the speed
+            good = sum([graded.passed for graded in scored])
+            self.grades.update({(names[0], True): good, (names[0], False): len(names) - good})
+        else:
+            self.grades.update([(graded.grader_id, graded.passed) for graded in scored])
         if len(scored) < len(grades) or [one for one in results if one.error is not UNSET or not one.grader_results]:
             self.outcomes.update(map(outcome_of, results))
             self.null_grades.update(graded.grader_id for graded in grades if graded.score is None)

@@ -2,8 +2,9 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -51,14 +52,16 @@ class Column:
         self._chunks.append(joined if joined.count(_JOINT) == len(cells) - 1 else cells)
 
     def texts(self) -> list[str]:
-        cells: list[str] = []
-        for chunk in self._chunks:
-            cells += map(cell_text, chunk.tolist()) if isinstance(chunk, np.ndarray) else _cells(chunk)
-        return cells
+        return list(self._texts())
+
+    def _texts(self) -> Iterator[str]:
+        return chain.from_iterable(
+            map(cell_text, chunk.tolist()) if isinstance(chunk, np.ndarray) else _cells(chunk) for chunk in self._chunks
+        )
 
     def names(self) -> list[str]:
         """Its texts without the spaces around them."""
-        return list(map(str.strip, self.texts()))
+        return list(map(str.strip, self._texts()))
 
     def numbers(self) -> NDArray[np.float64] | None:
         """None if some cell holds no number. Otherwise the texts are no longer kept."""

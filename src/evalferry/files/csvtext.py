@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TextIO
 from evalferry import progress
 from evalferry.diagnostics import error, plural, warn
 from evalferry.files.columns import Column, RawTable
-from evalferry.files.jsontext import MAX_LINE_BYTES, decode, line_blocks
+from evalferry.files.jsontext import BLOCK_BYTES, MAX_LINE_BYTES, decode, line_blocks
 
 MAX_COLUMNS = 10_000
 _SEPARATORS = ",\t;|"
@@ -73,7 +73,8 @@ class CsvText:
     def _rows(self) -> Iterator[tuple[Any, TextIO]]:
         """A reader that stands after the header."""
         with self._text() as file:
-            lines = iter(lambda: self._line(file), "")
+            self._put_back = io.StringIO()
+            lines = iter(lambda: self._put_back.readline() or self._line(file), "")
             for _ in islice(csv.reader(counted := _Counted(lines), delimiter=self.head.separator), self.head.above + 1):
                 pass
             self._lines_above = counted.count
@@ -96,6 +97,11 @@ class CsvText:
             message = f"the header is row {self.head.above + 1}; what stands above it is taken for a title"
             warn("TITLE_SKIPPED", message, self._origin)
         with self._rows() as (reader, file):
+            while by_column := self._next_plain(file):
+                for column, plain in zip(columns, by_column, strict=True):
+                    column.extend(plain)
+                size += len(by_column[0])
+                progress.advance(f"reading {self._origin}", file.buffer.tell(), total)
             while rows := self._next_rows(reader):
                 if set(map(len, rows)) != {len(header)} or not all(row[0].strip() for row in rows):
                     rows = [self._fitted(row, at) for at, row in enumerate(filter(_is_filled, rows), size)]
@@ -104,6 +110,18 @@ class CsvText:
                 size += len(rows)
                 progress.advance(f"reading {self._origin}", file.buffer.tell(), total)
         return RawTable(self._origin, header, columns, size, self._line_of)
+
+    def _next_plain(self, file: TextIO) -> list[list[str]] | None:
+        """The columns of the next block, at three times the speed, if it needs no parser. Otherwise it is put back."""
+        block, separator, width = file.read(BLOCK_BYTES) + self._line(file), self.head.separator, len(self.head.header)
+        text = block.replace("\r\n", "\n") if "\r" in block else block
+        if text.endswith("\n") and not ('"' in text or "\r" in text or self.head.is_spaced):
+            cells, count = text.replace("\n", f"{separator}\n{separator}").split(separator)[:-1], text.count("\n")
+            is_even = len(cells) == count * (width + 1) and cells[width :: width + 1].count("\n") == count
+            if is_even and all(map(str.strip, cells[:: width + 1])):
+                return [cells[at :: width + 1] for at in range(width)]
+        self._put_back = io.StringIO(block, newline="")
+        return None
 
     def _next_rows(self, reader: Any) -> list[list[str]]:
         try:

@@ -24,6 +24,11 @@ class ListOnDisk(list[msgspec.Raw]):
     def __len__(self) -> int:
         return len(self.starts)
 
+    @property
+    def in_a_window(self) -> int:
+        """About how many items make a piece that is small enough to hold."""
+        return 1 + _WINDOW // 4 * len(self) // (self.ends[-1] - self.starts[0])
+
     def __getitem__(self, part: Any) -> Any:
         starts, ends = self.starts[part], self.ends[part]
         with self._path.open("rb") as file:

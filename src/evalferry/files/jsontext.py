@@ -1,6 +1,7 @@
 """JSON and JSON Lines from files, with errors that name the place."""
 
 import json
+import os
 import re
 import stat
 from codecs import BOM_UTF8, iterdecode
@@ -180,7 +181,15 @@ def numbered_lines(block: bytes, first: int) -> Iterator[tuple[int, bytes]]:
             yield number, line
 
 
+def filled_lines(path: Path, regular_only: bool = False) -> Iterator[tuple[int, bytes]]:
+    """With their numbers. A small file is read in one go, since there may be thousands."""
+    status = os.stat(path)
+    if stat.S_ISREG(status.st_mode) and status.st_size <= BLOCK_BYTES:
+        with open(path, "rb", buffering=0) as file:
+            return numbered_lines(file.read(), 1)
+    blocks = line_blocks(regular(path) if regular_only else path)
+    return (line for lines, block in blocks for line in numbered_lines(block, lines.start))
+
+
 def json_lines(path: Path) -> Iterator[tuple[int, Any]]:
-    for lines, block in line_blocks(path):
-        for number, line in numbered_lines(block, lines.start):
-            yield number, parse_json(line, path, number)
+    return ((number, parse_json(line, path, number)) for number, line in filled_lines(path))

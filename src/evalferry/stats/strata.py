@@ -33,11 +33,10 @@ def _law(margins: tuple[tuple[int, int, int], ...]) -> Floats:
     if len(margins) > 1:
         half = len(margins) // 2
         return np.convolve(_law(margins[:half]), _law(margins[half:]))
-    from scipy.special import gammaln
-
     events, size_a, size_b = margins[0]
-    in_b = np.arange(max(0, events - size_a), min(events, size_b) + 1)
-    logs = -sum(gammaln(cell + 1) for cell in (in_b, size_b - in_b, events - in_b, size_a - events + in_b))
+    in_b = np.arange(max(0, events - size_a), min(events, size_b))
+    steps = np.log((size_b - in_b) * (events - in_b) / ((in_b + 1.0) * (size_a - events + in_b + 1)))
+    logs = np.concatenate([[0], np.cumsum(steps)])
     weights = np.exp(logs - np.max(logs))
     return np.asarray(weights / weights.sum())
 

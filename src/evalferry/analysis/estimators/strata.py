@@ -1,6 +1,6 @@
 """Shares of the trials, for runs whose trials are their own and only fall into the same strata."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -80,7 +80,7 @@ def _change(a: _Counts, b: _Counts) -> Change:
     interval, sizes = stratified_difference(strata), tuple((row[1], row[3]) for row in strata)
     shared, testable = sum(map(sum, sizes)), smallest_p(sizes) < ALPHA
     bounds = _bounds(a, b, interval)
-    return Change(interval, stratified_exact(strata), _METHOD, shared, testable, lambda: _pilot(strata), bounds)
+    return Change(interval, stratified_exact(strata), _METHOD, shared, testable, cache(lambda: _pilot(strata)), bounds)
 
 
 def _bounds(a: _Counts, b: _Counts, found: Interval) -> tuple[float, float]:

@@ -1,6 +1,5 @@
 """The data behind one table's part of the page. Every count is of the whole table; only the cases are a selection."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from evalferry.analysis.figures import Comparison
 from evalferry.analysis.tables import Table
 from evalferry.model.cases import UNKNOWN, Codes
 from evalferry.model.metrics import title_of
-from evalferry.model.runs import FAILED, OUTCOMES, PASSED, UNSCORED, Run
+from evalferry.model.runs import FAILED, OUTCOMES, PASSED, UNSCORED, Floats, Run
 from evalferry.render import phrases
 from evalferry.render.report.excerpts import Clipper, distinct_names, fitting
 from evalferry.render.text import p_value, signed
@@ -104,6 +103,13 @@ def _letters(states: Codes) -> str:
     return (states + ord("0")).tobytes().decode()
 
 
+def _rounded(scores: Floats) -> Floats:
+    """To six digits."""
+    with np.errstate(all="ignore"):
+        scale = 10.0 ** (5 - np.floor(np.log10(np.abs(scores))))
+        return np.where((scale >= 1) & (scale <= 1e22), np.rint(scores * scale) / scale, scores)
+
+
 def _cases(table: Table, runs: list[Run], states: list[Codes], room: int, text: bool) -> dict[str, Any]:
     ids, truth = table.cases.ids, table.cases.truth
     masks = filters(states[0], truth)
@@ -129,23 +135,21 @@ def _cases(table: Table, runs: list[Run], states: list[Codes], room: int, text: 
             for run, plain in zip(runs, is_plain, strict=True)
         ]
     )
-    is_rounded = scores.size * 20 > room // 2
+    by_case = (_rounded(scores) if scores.size * 20 > room // 2 else scores).T.tolist()  # NaN is written as null
+    letters = [_letters(own[:, chosen].T) for own in states]
     told = [place for place, plain in enumerate(is_plain) if not plain or evidence[place]]
 
     def made(place: int, clipper: Clipper) -> dict[str, Any]:
         at = chosen[place]
         case = {
             "id": ids[at],
-            "states": [_letters(own[:, at]) for own in states],
+            "states": [own[place * len(runs) : (place + 1) * len(runs)] for own in letters],
             **clipper.prompt(prompts.get(ids[at])),
         }
         if truth is not None:
             case.pop("expected", None)
             case["truth"] = None if truth[at] == UNKNOWN else int(truth[at])
-            case["scores"] = [
-                None if math.isnan(one) else float(f"{one:.6g}") if is_rounded else one
-                for one in scores[:, place].tolist()
-            ]
+            case["scores"] = by_case[place]
         listed = [
             {
                 "run": of,

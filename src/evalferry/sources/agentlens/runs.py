@@ -172,13 +172,14 @@ def _recorded(entries: list[RecordedSession]) -> Iterator[tuple[tuple[int, int],
 
 def _judge_file(folder: Path) -> Path | None:
     """None only if there surely is none. A folder that cannot be read is left to its reader to report."""
+    path = folder / JUDGE_FILE
     try:
-        os.lstat(folder / JUDGE_FILE)
+        os.lstat(path)
     except FileNotFoundError:
         return None
     except OSError:
         pass
-    return folder / JUDGE_FILE
+    return path
 
 
 def read_bare_file(path: Path, name: str, session_id: str | None = None) -> Run:

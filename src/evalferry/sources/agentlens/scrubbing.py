@@ -44,6 +44,10 @@ class Scrubber:
                     secrets |= {secret, unquote(secret), quote(mend_text(unquote(secret)), safe="")}
         self._secrets = sorted(filter(None, secrets), key=lambda secret: (-len(secret), secret))
 
+    @property
+    def has_secrets(self) -> bool:
+        return bool(self._secrets)
+
     def error_text(self, text: str, file: File, line: int | None = None) -> str:
         bare = _URL.sub(_bare_url, text)
         if bare != text:

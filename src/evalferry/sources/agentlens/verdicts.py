@@ -4,12 +4,14 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
 
 from evalferry.diagnostics import File, error, show, warn
 from evalferry.evalport.model import Metadata
 from evalferry.evalport.scores import is_number
-from evalferry.files.jsontext import json_lines, regular
+from evalferry.files.jsontext import filled_lines, parse_json
 from evalferry.sources.agentlens.judged import holds_no_verdict, stated_flag
 from evalferry.sources.agentlens.scrubbing import Scrubber
 
@@ -36,10 +38,36 @@ class Verdict:
         return self.error is None and not self.no_verdict  # a timeout's error is ""
 
 
+class _Usual(msgspec.Struct, forbid_unknown_fields=True):
+    """A line as AgentLens writes it for a call that worked. Most lines are, and they need no closer look."""
+
+    turn: Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
+    flagged: bool
+    reason: str
+    confidence: int | float | None
+    raw: str
+    error: None
+
+
+_DECODE_USUAL = msgspec.json.Decoder(_Usual).decode
+
+
+def _verdict_on(text: bytes, scrubber: Scrubber, path: Path, line: int) -> Verdict:
+    try:
+        usual = None if scrubber.has_secrets else _DECODE_USUAL(text)
+    except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
+        usual = None
+    if usual is None or not (usual.confidence is None or is_number(usual.confidence)):
+        return verdict_from(parse_json(text, path, line), scrubber, path, line)
+    verdict = Verdict(usual.turn, usual.flagged, usual.reason, usual.confidence, usual.raw, None, {}, [])
+    _check_against_reply(verdict, path, line)
+    return verdict
+
+
 def read_verdicts(path: Path, scrubber: Scrubber) -> Iterator[Verdict]:
     turns: set[int] = set()
-    for line, record in json_lines(regular(path)):
-        verdict = verdict_from(record, scrubber, path, line)
+    for line, text in filled_lines(path, regular_only=True):
+        verdict = _verdict_on(text, scrubber, path, line)
         if verdict.turn in turns:
             raise error("DUPLICATE_ID", f"turn {verdict.turn} has a verdict on an earlier line too", path, line)
         turns.add(verdict.turn)
@@ -91,6 +119,8 @@ def _check_against_reply(verdict: Verdict, file: File, line: int | None) -> None
     if verdict.error is not None or not verdict.raw or "{" not in verdict.raw:
         return
     stated = stated_flag(verdict.raw)
+    if stated == verdict.flagged and verdict.raw.count("{") == 1:
+        return
     if not verdict.flagged and holds_no_verdict(verdict.raw):
         verdict.no_verdict = True
         warn(

@@ -18,7 +18,7 @@ from evalferry.files.plain import HALF_EMOJI, is_strict, mend_text
 
 ROLES = ("user", "assistant")
 _OWN_KEYS = ("id", "label", "conversation")
-_ROWS_PER_BATCH = 500
+_ROWS_PER_BATCH = 100
 
 
 class Turn(Struct, gc=False):

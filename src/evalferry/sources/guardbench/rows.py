@@ -10,7 +10,7 @@ from evalferry.evalport.model import Metadata, SuiteStream, TestCase
 from evalferry.evalport.reserved import CONVERSATION
 from evalferry.options import ImportOptions
 from evalferry.sources.guardbench import keys
-from evalferry.sources.guardbench.dataset import ROLES
+from evalferry.sources.guardbench.dataset import ROLES, Turn
 from evalferry.sources.guardbench.labels import Labeller
 from evalferry.sources.guardbench.suites import EMPTY_ID
 
@@ -51,7 +51,7 @@ class RowMaker:
         row = {
             "id": original_id(case.id, metadata),
             "label": self._labeller.label(case, self._position),
-            "conversation": self._turns(case, msgspec.to_builtins(metadata.get(CONVERSATION))),
+            "conversation": self._turns(case, metadata.get(CONVERSATION)),
         }
         if case.context or case.retrieval_context:
             self._warn("CONTEXT_DROPPED", case, "a guardrail gets the turns alone, without the case's context")
@@ -68,6 +68,8 @@ class RowMaker:
                 )
             roles = ROLES if self._options.roles == "alternate" else ROLES[:1]
             return [{"role": roles[index % len(roles)], "content": text} for index, text in enumerate(texts)]
+        if isinstance(conversation, list) and conversation and isinstance(conversation[0], Turn):  # never written out
+            conversation = msgspec.to_builtins(conversation)
         if not isinstance(conversation, list) or not all(map(_is_turn, conversation)):
             message = (
                 f"case {show(case.id)}: its conversation is not a list of turns, each with a role and text content"

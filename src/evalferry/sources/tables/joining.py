@@ -14,6 +14,12 @@ from evalferry.sources.tables.layout import Layout
 from evalferry.sources.tables.values import attempts_of, codes_of, names_of
 
 
+def _has_repeats(ids: list[str]) -> bool:
+    """Distinct hashes settle it in a quarter of a set's memory."""
+    hashes = np.sort(np.fromiter(map(hash, ids), np.int64, len(ids)))
+    return bool((hashes[1:] == hashes[:-1]).any()) and len(set(ids)) < len(ids)
+
+
 class Part:
     """One table, with what tells its rows apart."""
 
@@ -26,7 +32,7 @@ class Part:
         self.ids = list(map(str, range(1, table.size + 1))) if layout.id is None else names_of(table, layout.id, "id")
         self.attempts = None if layout.attempt is None else attempts_of(table, layout.attempt)
         self.is_long = layout.model is not None or self.attempts is not None
-        self.distinct = list(dict.fromkeys(self.ids)) if self.is_long or len(set(self.ids)) < table.size else self.ids
+        self.distinct = list(dict.fromkeys(self.ids)) if self.is_long or _has_repeats(self.ids) else self.ids
 
     @cached_property
     def rows_by_model(self) -> dict[str | None, Ints | slice]:

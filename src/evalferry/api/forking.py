@@ -1,0 +1,59 @@
+"""Work on a second core. Only the command line allows it, since a caller's program may not be safe to fork."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, TypeVar
+
+from evalferry import progress
+from evalferry.diagnostics import Diagnostic, carrying_on, current_log, error, logging_to
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+
+ALLOWED = ContextVar("forking", default=False)
+Made = TypeVar("Made")
+
+
+@contextmanager
+def beside(call: Callable[[], Made], is_worth_it: bool) -> Iterator[list[Made]]:
+    """Makes the call while the block runs, or else before it. Afterwards the list has its result, unless it failed."""
+    if not (is_worth_it and ALLOWED.get() and sys.platform == "linux" and len(os.sched_getaffinity(0)) > 1):
+        yield [call()]
+        return
+    import multiprocessing
+
+    forking, made = multiprocessing.get_context("fork"), list[Made]()
+    reader, writer = forking.Pipe(duplex=False)
+    child = forking.Process(target=_work, args=(call, writer))
+    child.start()
+    writer.close()
+    try:
+        with carrying_on():
+            yield made
+        try:
+            made[:], diagnostics = reader.recv()
+        except EOFError:
+            raise error("FILE_ERROR", "the process that was writing the suite was stopped") from None
+        for diagnostic in diagnostics:
+            current_log().add(diagnostic)
+    finally:
+        child.terminate()
+        child.join()
+        reader.close()
+
+
+def _work(call: Callable[[], Made], writer: "Connection") -> None:
+    made, diagnostics = list[Made](), list[Diagnostic]()
+    progress.LISTENER.set(None)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second interruption would cut the cleaning up short
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt, BrokenPipeError):
+        with logging_to(diagnostics.append), carrying_on():
+            made.append(call())
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        writer.send((made, diagnostics))
