@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from evalferry.analysis.choosing import measure_for
 from evalferry.analysis.estimators.base import FEWEST_PAIRED, Change, Estimator, Found, Pilot
-from evalferry.model.runs import MEASURED, PASSED, UNSCORED, Bools, Floats, Ints, Run
+from evalferry.model.runs import MEASURED, PASSED, UNSCORED, Bools, Floats, Ints, Measure, Run
 from evalferry.stats.clusters import Spread, jackknife, ratio
 from evalferry.stats.intervals import Interval, clustered_difference, clustered_rate, paired_difference, wilson
 from evalferry.stats.rough import FEW_CLUSTERS, rough_share
@@ -48,14 +48,22 @@ class Shares(Estimator):
         metric = self.metric
         return self.remembered((run, metric.counted, metric.among, metric.grader), lambda: self._series(run))
 
+    def _trials(self, run: Run, measure: Measure, among: int | None) -> tuple[Bools, Bools]:
+        """The scored and the unscored ones. The metrics of a run share them, since a run may have millions."""
+
+        def make() -> tuple[Bools, Bools]:
+            if among is None:
+                return measure.outcome < MEASURED, measure.outcome == UNSCORED
+            (scored, lost), inside = self._trials(run, measure, None), np.asarray(run.cases.truth) == among
+            inside = inside[run.case] if run.repeats else inside
+            return scored & inside, lost & inside if lost.any() else lost
+
+        return self.remembered((run, "trials", among, self.metric.grader), make)
+
     def _series(self, run: Run) -> Series:
         metric, measure = self.metric, measure_for(run, self.metric)
         assert measure is not None
-        scored, lost = measure.outcome < MEASURED, measure.outcome == UNSCORED
-        if metric.among is not None:
-            inside = np.asarray(run.cases.truth) == metric.among
-            inside = inside[run.case] if run.repeats else inside
-            scored, lost = scored & inside, lost & inside
+        scored, lost = self._trials(run, measure, metric.among)
         if metric.counted in ("flagged", "cleared"):
             return series_of(run, np.asarray(measure.flagged) == (metric.counted == "flagged"), scored, lost)
         series = series_of(run, measure.outcome == PASSED, scored, lost)

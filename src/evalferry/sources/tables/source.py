@@ -128,7 +128,8 @@ class TableSource(Source):
                     run = self._of_scores(label, case, laid(values), are_hard, self._truths.get(model), table.origin)
                 run.origin, run.attempt = table.origin, attempt
                 run.factors = {**factors.get(model, {}), "model": model or label, "column": name}
-                digest = hashlib.sha256(self._digest + np.nan_to_num(laid(values), nan=-1e308).tobytes())
+                digest = hashlib.sha256(self._digest)
+                digest.update(np.nan_to_num(laid(values), nan=-1e308).data)
                 run.run_id = f"{self.name}/{label}/{digest.hexdigest()[:12]}"
                 if lost := int(np.count_nonzero(~np.isfinite(laid(values)))):
                     warn(
