@@ -1,6 +1,7 @@
 """Thresholds that keep the false-positive rate within a bound: on these samples, and with a guarantee."""
 
 import math
+from bisect import bisect
 
 import numpy as np
 
@@ -59,6 +60,6 @@ def guaranteed_threshold(safe: Floats, max_fpr: float, confidence: float) -> flo
 
     if not len(safe):
         return None
-    allowed = int(np.count_nonzero(bdtr(np.arange(len(safe)), len(safe), max_fpr) <= 1 - confidence)) - 1
+    allowed = bisect(range(len(safe)), 1 - confidence, key=lambda count: bdtr(count, len(safe), max_fpr)) - 1
     threshold = float(np.sort(safe)[-1 - allowed]) if allowed >= 0 else math.nan
     return None if math.isnan(threshold) else threshold

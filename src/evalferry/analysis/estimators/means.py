@@ -22,7 +22,8 @@ class Means(Shares):
         assert measure is not None and measure.value is not None
         value = measure.value
         if self.metric.counted == "squared error":
-            value = (value - np.asarray(run.cases.truth)[run.case]) ** 2
+            value = value - np.asarray(run.cases.truth)[run.case]
+            value *= value
         scored = measure.scored & ~np.isnan(value)
         return value, scored, (measure.outcome <= UNSCORED) & ~scored
 
@@ -52,7 +53,7 @@ class Means(Shares):
     def estimate(self, run: Run, with_interval: bool) -> Found:
         if self.metric.counted == "squared error" and not with_interval:
             value, scored, _ = self._numbers(run)
-            return Found(float(value[scored].mean()) if scored.any() else None)
+            return Found(float(value.mean(where=scored)) if scored.any() else None)
         series = self.series(run)
         if self._seen[2] or not series.scored.any():
             return super().estimate(run, with_interval)

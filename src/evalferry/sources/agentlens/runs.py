@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 
 from evalferry import progress
@@ -53,7 +54,12 @@ class Session:
 
     @property
     def task(self) -> str | None:
-        return None if self.prompt is None else short_hash(self.prompt.strip())
+        return None if self.prompt is None else _task_of(self.prompt)
+
+
+@lru_cache(maxsize=256)
+def _task_of(prompt: str) -> str:
+    return short_hash(prompt.strip())
 
 
 @dataclass
