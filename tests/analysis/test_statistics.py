@@ -14,12 +14,24 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
 import evalferry
+from evalferry.stats.bootstrap import around
 from evalferry.stats.intervals import clustered_rate, paired_difference, wilson
 from evalferry.stats.significance import holm, mcnemar, sign_flip
 from evalferry.stats.strata import stratified_difference, stratified_exact
 from helpers import guard_tree, samples
 
 RATIO = st.integers(1, 60).flatmap(lambda size: st.tuples(st.integers(0, size), st.just(size)))
+
+
+@pytest.mark.parametrize("size", [2, 17, 499, 1_000, 10_000])
+@pytest.mark.parametrize(
+    "shape", [np.asarray, np.sort, np.round, np.zeros_like, np.sign, lambda one: one.clip(None, 0)]
+)
+def test_the_limits_of_a_bootstrap_are_its_quantiles(size, shape):
+    for seed in range(20):
+        draws = shape(np.random.default_rng(seed).standard_normal(size))
+        found = around(float(np.median(draws)), draws)
+        assert [found.low, found.high] == pytest.approx(np.quantile(draws, [0.025, 0.975]), abs=1e-12)
 
 
 @given(RATIO)

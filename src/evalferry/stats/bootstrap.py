@@ -19,12 +19,21 @@ _PRIOR = 0.5
 _NEARLY_NORMAL = 30  # from here up, the cube root of a gamma variate is normal to within 0.0002
 
 
+def _sorted_ends(draws: Floats) -> Floats:
+    """The draws in order, less a middle that the limits don't reach. Sorting them all takes five times as long."""
+    first = np.sort(draws[:500])
+    low, high = first[len(first) // 16], first[-1 - len(first) // 16]
+    ends = np.sort(draws.compress(~((draws > low) & (draws < high))))
+    lower = int(ends.searchsorted(low, "right"))
+    return ends if min(lower, len(ends) - lower) > len(draws) * ALPHA / 2 + 2 else np.sort(draws)
+
+
 def around(value: float, draws: Floats) -> Interval:
     """The central 95% of the draws, stretched to hold the value."""
-    ordered, limits = np.sort(draws), []
-    for share in (ALPHA / 2, 1 - ALPHA / 2):
-        below, beyond = divmod(share * (len(ordered) - 1), 1)
-        lower, upper = ordered[int(below) : int(below) + 2].tolist()
+    ends, limits = _sorted_ends(draws), []
+    for share, left_out in ((ALPHA / 2, 0), (1 - ALPHA / 2, len(draws) - len(ends))):
+        below, beyond = divmod(share * (len(draws) - 1), 1)
+        lower, upper = ends[int(below) - left_out :][:2].tolist()
         limits.append(lower + beyond * (upper - lower))
     return Interval(value, min(value, limits[0]), max(value, limits[1]))
 

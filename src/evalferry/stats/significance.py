@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,6 +14,7 @@ _ENUMERATED = 30
 _FINEST_LATTICE = 10**6
 
 
+@lru_cache(maxsize=1 << 12)
 def mcnemar(only_a: int, only_b: int) -> float:
     """Exact: with no difference, each discordant item is a fair coin. 1 when there is none."""
     from scipy.special import bdtr
