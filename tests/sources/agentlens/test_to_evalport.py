@@ -85,6 +85,15 @@ def test_odd_confidence_changes_no_outcome(tmp_path, flagged, confidence, raw):
     assert (graded["metadata"]["openeval.raw_score"], graded["metadata"]["evalferry.score"]) == (raw, "outcome")
 
 
+@pytest.mark.allows("SMALL_SAMPLE")
+@pytest.mark.parametrize("confidence", [-(2**63) - 1, 2**64, 10**300], ids=["below", "above", "far above"])
+def test_a_confidence_beyond_64_bits_is_reported(tmp_path, confidence):
+    run = agent_run(tmp_path / "run", {"session_01": [verdict(1, True, confidence=confidence)]})
+    found = evalferry.report(run, tmp_path / "report.html")
+    assert found.comparisons[0].runs[0].counts == {"flagged": 1, "clear": 0}
+    assert str(confidence) in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
 @pytest.mark.parametrize(
     "password", ["hunter2hunter2", "pa?ss=w0rd", "p@ss/w0rd?x", "a%40b%2Fcdef", "12/3456789", "it's#mine"]
 )

@@ -1,5 +1,6 @@
 """An AgentLens result set as a run. The unit is the session; turns are never paired, since trajectories differ."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
@@ -182,7 +183,7 @@ def _remark(verdict: CarriedVerdict) -> Remark:
         said: str | None = "The judge's reply holds no verdict."
     else:
         said = verdict.reason if verdict.error is None else verdict.error or "The judge call timed out."
-    confidence = verdict.confidence if verdict.confidence is not None and np.isfinite(verdict.confidence) else None
+    confidence = verdict.confidence if verdict.confidence is not None and math.isfinite(verdict.confidence) else None
     return Remark(f"turn {verdict.turn}", session_outcome(verdict), confidence, said)
 
 
