@@ -184,6 +184,7 @@ def test_it_works_by_keyboard(show, tmp_path):
     page.keyboard.press("Enter")
     assert page.locator("dialog").is_visible() and page.text_content("#verdict-text") == reason
     assert page.evaluate("document.querySelector('dialog').scrollTop") == 0
+    assert page.evaluate("document.activeElement.id") == "verdict-title"
     page.keyboard.press("Escape")
     assert not page.locator("dialog").is_visible() and page.evaluate("document.activeElement.matches('.failed')")
 

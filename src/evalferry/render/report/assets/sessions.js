@@ -38,6 +38,8 @@ function openVerdict(data, session, [who, state, confidence, reason], query) {
   document.getElementById("verdict-place").textContent = place.filter(Boolean).join(", ");
   replace(document.getElementById("verdict-text"), reason ? marked(reason, query) : reason === false ? `Its reason is not in this page; ${THE_REST}` : "This page holds no reason for it.");
   dialog.showModal();
+  // Not the autofocus attribute: browsers also act on that while the page loads.
+  document.getElementById("verdict-title").focus();
   dialog.scrollTop = 0;
 }
 
