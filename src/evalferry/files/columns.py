@@ -64,7 +64,7 @@ class Column:
         return list(map(str.strip, self._texts()))
 
     def numbers(self) -> NDArray[np.float64] | None:
-        """None if some cell holds no number. Otherwise the texts are no longer kept."""
+        """None if some cell holds no number. Otherwise the numbers replace the column's texts."""
         parts = []
         for chunk in self._chunks:
             if (part := chunk if isinstance(chunk, np.ndarray) else _numbers(chunk)) is None:

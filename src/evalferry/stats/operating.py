@@ -26,7 +26,7 @@ def recall_draws(unsafe: Bools, scores: Floats, weights: Floats, unit: Ints, uni
 
     Samples of one `unit` share a weight. Runs over the same units get the same weights, so their draws are paired.
     """
-    if units > _MOST_WEIGHTS:  # as good, and the cost no longer grows with the units
+    if units > _MOST_WEIGHTS:  # units share weights at random: as good, at a bounded cost
         unit, units = np.random.default_rng(SEED).integers(_MOST_WEIGHTS, size=units)[unit], _MOST_WEIGHTS
     classes = []
     for mask in (unsafe, ~unsafe):
