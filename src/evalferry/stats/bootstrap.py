@@ -20,7 +20,7 @@ _NEARLY_NORMAL = 30  # from here up, the cube root of a gamma variate is normal 
 
 
 def _sorted_ends(draws: Floats) -> Floats:
-    """The draws in order, less a middle that the limits don't reach. Sorting them all takes five times as long."""
+    """The draws in order, less a middle that the limits don't reach. Sorting them all is at least twice as slow."""
     first = np.sort(draws[:500])
     low, high = first[len(first) // 16], first[-1 - len(first) // 16]
     ends = np.sort(draws.compress(~((draws > low) & (draws < high))))
