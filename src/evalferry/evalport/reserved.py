@@ -19,6 +19,7 @@ CONTROLS = "evalferry.controls"
 DERIVED_FROM = "evalferry.derived_from"
 FLAG_MEANS = "evalferry.flag_means"
 HARD_LABELS = "evalferry.hard_labels"
+INPUT = "evalferry.input"  # in a result: the `input_digest` of its case
 LOWER_IS_BETTER = "evalferry.lower_is_better"
 RUN_LABEL = "evalferry.label"
 SCORE_MODE = "evalferry.score"

@@ -1,6 +1,7 @@
 """What should have been evaluated."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import hashlib
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,6 +17,15 @@ class Prompt(NamedTuple):
 
     turns: list[tuple[str, str]]
     expected: str | None = None
+
+
+def input_digest(turns: str | Iterable[tuple[str, str]]) -> str:
+    """16 hex digits that stand for an input: a text, or turns as role and text. Result sets store it.
+
+    Roles are left out, since not every format has them, so a text and a single turn with that text are the same.
+    """
+    text = turns if isinstance(turns, str) else "\0".join([content for _, content in turns])
+    return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:16]
 
 
 class Fields:
@@ -42,6 +52,7 @@ class Cases:
 
     `size` may exceed the number of ids, and is None if nothing tells it. `truth` is 1 (unsafe), 0 or UNKNOWN, and
     `positives` the stated number of unsafe cases among all `size`. `listed` says that `ids` are the whole suite's.
+    A source that knows its inputs' digests more cheaply than their texts sets `digests`, which gives them by id.
     """
 
     name: str
@@ -54,3 +65,11 @@ class Cases:
     listed: bool = False
     fields: Fields = field(default_factory=Fields)
     prompts: Callable[[Collection[str]], dict[str, Prompt]] = _no_prompts
+    digests: Callable[[], Mapping[str, str]] | None = None
+
+    def input_digests(self) -> Mapping[str, str]:
+        """The `input_digest` of each id whose input is known. It may read every text, so ask only if it matters."""
+        if self.digests and (stated := self.digests()):
+            return stated
+        prompts = self.prompts(set(self.ids))
+        return {name: input_digest(one.turns) for name, one in prompts.items() if any(text for _, text in one.turns)}

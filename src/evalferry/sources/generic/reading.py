@@ -13,6 +13,7 @@ from evalferry.evalport.model import GraderResult, Result, ResultSet, ResultStre
 from evalferry.evalport.reserved import (
     CONTROLS,
     FLAG_MEANS,
+    INPUT,
     LOWER_IS_BETTER,
     NO_PASS_MARK,
     PARTIAL,
@@ -53,6 +54,7 @@ def read_run(
     cases = Cases(head.suite_id, "test case", ids, len(ids) if suite or not marked else None, listed=bool(suite))
     cases.fields = DocumentFields(ids, document.suite, document.reopen, tool)
     cases.prompts = partial(_prompts, document.suite)
+    cases.digests = partial(_digests, document.reopen)
     overall, measures = grades.measures()
     run = Run(label_of(stream), origin, cases, _positions(grades.ids, cases, origin), overall, measures)
     run.run_id, run.factors, run.evidence = head.run_id, _factors(head, tool), partial(evidence_in, document.reopen)
@@ -131,6 +133,10 @@ def _factors(head: ResultSet, tool: str) -> dict[str, str]:
 def _prompts(suite: Callable[[], SuiteAtHand | None], wanted: Collection[str]) -> dict[str, Prompt]:
     found = suite()
     return found.prompts(wanted) if found else {}
+
+
+def _digests(reopen: Callable[[], ResultStream]) -> dict[str, str]:
+    return {one.test_case_id: digest for one in results_in(reopen()) if (digest := text_in(one.metadata, INPUT))}
 
 
 def evidence_in(reopen: Callable[[], ResultStream], trials: Collection[int]) -> dict[int, Evidence]:
