@@ -7,6 +7,9 @@ from evalferry.diagnostics import show, usage_error
 from evalferry.evalport.timestamps import is_timestamp
 from evalferry.options import Flag, ScoreMode, check_choice, check_name, option
 
+# A source that honours it declares `missing: Iterable[object] = option(MISSING, ())`, and uses `sources.missing`.
+MISSING = Flag(list[str], "A value that means unscored, such as -1 or NA; * matches any text. Repeatable.", "VALUE")
+
 
 @dataclass(kw_only=True)
 class DocumentOptions:
