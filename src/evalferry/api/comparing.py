@@ -68,6 +68,7 @@ def load(
     threshold: float | Mapping[str, float] | None = None,
     at_fpr: float | Iterable[float] | None = None,
     metric: str | Iterable[str] = (),
+    invert: str | Iterable[str] = (),
     lower_is_better: str | Iterable[str] = (),
     dataset: str | Iterable[str] = (),
     together: bool = False,
@@ -94,7 +95,6 @@ def load(
         thresholds=by_model(threshold),
         at_fpr=as_list(at_fpr),
         metrics=as_list(metric),
-        lower_is_better=as_list(lower_is_better),
         together=together,
         min=min or {},
         max=max or {},
@@ -103,6 +103,7 @@ def load(
         gate_slices=gate_slices,
     )
     given: dict[str, Any] = options | {"datasets": datasets, "flag_means": flag_means, "rubric_id": rubric_id}
+    given |= {"invert": invert, "lower_is_better": lower_is_better}
     return load_tables(paths, request, dataset=dataset, from_=from_, **given)
 
 
@@ -116,11 +117,7 @@ def load_tables(
     **options: Any,
 ) -> Loaded:
     """The way from inputs to tables, for every question."""
-    ambient = {
-        "raw": False,
-        "threshold": request.thresholds.get(EVERY_MODEL),
-        "lower_is_better": request.lower_is_better,
-    }
+    ambient = {"raw": False, "threshold": request.thresholds.get(EVERY_MODEL)}
     loader = Loader(
         paths, Reading(options, "runs", from_, ambient), as_list(dataset), EVERY_MODEL in request.thresholds
     )

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from evalferry.cli.building import Flags
 from evalferry.diagnostics import warn
 from evalferry.options import Flag, Format, Scope, assignments
-from evalferry.sources.registry import EVALPORT, SOURCES, flags_of
+from evalferry.sources.registry import EVALPORT, INVERT, SOURCES, flags_of
 
 Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Files or folders.", show_default=False, readable=False)]
 OutFolder = Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder to write into.", show_default=False)]
@@ -26,7 +26,6 @@ PAIRS: Flags = {
 METRICS: Flags = {
     "metric": Flag(list[str], "What to show: f1, recall, auroc, score:GRADER, ... Repeatable.", "NAME"),
     "at_fpr": Flag(list[float], "Recall and threshold at this false-positive rate. Repeatable.", "RATE"),
-    "lower_is_better": Flag(list[str], "A grader whose numbers should be low. Repeatable.", "GRADER"),
 }
 VIEWS: Flags = {
     "slice": Flag(str, "Break down by a column, a case's key, a tag, or task.", "KEY"),
@@ -47,9 +46,12 @@ GATES: Flags = {
 def reading(scope: Scope = "runs") -> dict[str, Flags]:
     """The sources' own options, under their names."""
     names = ", ".join([*(kind.name for kind in SOURCES), EVALPORT])
-    groups: dict[str, Flags] = {"Reading": {"from_": Flag(str, f"Read files as: {names}.", "SOURCE", ("--from",))}}
+    source = Flag(str, f"Read files as: {names}.", "SOURCE", ("--from",))
+    groups: dict[str, Flags] = {"Reading": {"from_": source, **INVERT}}
     for kind in SOURCES:
         for name, flag in flags_of(kind.options, scope).items():
+            if name in INVERT:
+                continue
             is_shared = sum(name in flags_of(other.options) for other in SOURCES) > 1
             title = "Reading" if is_shared else f"Reading {kind.holds}"
             groups[title] = {**groups.get(title, {}), name: flag}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
@@ -47,6 +47,13 @@ class Source(ABC):
     def labels(self) -> list[str] | None:
         """Its runs' labels, where they are known before anything is read."""
         return None
+
+    def invertible(self) -> Collection[str]:
+        """The names that it turns by itself when its options' `lower_is_better` holds them (--invert).
+
+        List all that it could turn, asked for or not. Any other name is looked for in its result sets, and turned there.
+        """
+        return ()
 
     def suite(self) -> SuiteStream | None:
         return None

@@ -63,6 +63,15 @@ class Loader:
                 options = self._reading.options[owner.name] if owner else None
                 runs.append(owner.exports().read(document, options) if owner and owner.exports else read_run(document))
         self._finish(bool(runs))
+        known = [name for _, source in self._found.sources for name in source.invertible()]
+        for run in runs:
+            known += run.measures
+            for name in run.measures.keys() & set(self._reading.inverted):
+                run.measures[name].higher_is_better = False
+        for name in self._reading.inverted:
+            if name not in known:
+                listed = ", ".join(map(show, dict.fromkeys(known)))
+                raise error("NO_SUCH_GRADER", f"--invert: there is no {show(name)} to turn; there are {listed}")
         return runs
 
     def result_sets(self) -> Iterator[tuple[SourceKind | None, Document]]:

@@ -5,12 +5,16 @@ from dataclasses import fields
 from typing import Any, get_args
 
 from evalferry.diagnostics import show, usage_error, warn
-from evalferry.options import Flag, Scope, spelled
+from evalferry.options import Flag, Scope, as_list, check_name, spelled
 from evalferry.sources import agentlens, guardbench, inspect, tables
 from evalferry.sources.contract import SourceKind
 
 SOURCES: list[SourceKind] = [agentlens.SOURCE, guardbench.SOURCE, tables.SOURCE, inspect.SOURCE]
 EVALPORT = "evalport"
+INVERT = {  # one option under two names, for every source
+    "invert": Flag(list[str], "Turn a grader, a column, a guardrail's scores or `passed` around. Repeatable.", "NAME"),
+    "lower_is_better": Flag(list[str], "Another name for --invert.", "NAME"),
+}
 
 
 def flags_of(options: type, scope: Scope = "documents") -> dict[str, Flag]:
@@ -33,6 +37,10 @@ class Reading:
         self, given: Mapping[str, Any], scope: Scope, only: str | None = None, ambient: Mapping[str, Any] | None = None
     ) -> None:
         self._flags = source_flags(scope)
+        self.inverted = list(dict.fromkeys(name for key in INVERT for name in as_list(given.get(key))))
+        for name in self.inverted:
+            check_name("name to invert", name)
+        given = {name: value for name, value in given.items() if name not in INVERT}
         for name in given.keys() - self._flags.keys():
             raise TypeError(f"got an unexpected keyword argument {name!r}")
         names = [*(kind.name for kind in SOURCES), EVALPORT]
@@ -41,6 +49,7 @@ class Reading:
         self.only = only
         self.given = {name: value for name, value in given.items() if value is not None}
         values = {name: value for name, value in (ambient or {}).items() if value is not None} | self.given
+        values["lower_is_better"] = self.inverted
         self.options = {
             kind.name: kind.options(**{name: values[name] for name in flags_of(kind.options) if name in values})
             for kind in SOURCES
