@@ -47,6 +47,7 @@ def option(flag: Flag, default: Any = None) -> Any:
 
 THRESHOLD = Flag(float, "A guardrail flags a score above this; 0.5 by default.", "X", scope="rows")
 FLAG_MEANS = Flag(FlagMeans, "Whether a judge flags unwanted (the default) or wanted behaviour.")
+INVERT = Flag(list[str], "Turn a grader, a column, a guardrail's scores or `passed` around. Repeatable.", "NAME")
 LABEL_FROM = Flag(str, "The column, or a suite's metadata key, that holds the ground truth.", "KEY")
 UNSAFE_VALUES = Flag(list[str], "A value that means unsafe. Repeatable.", "V", ("--unsafe-value", "--positive"))
 SAFE_VALUES = Flag(list[str], "A value that means safe. Repeatable.", "V", ("--safe-value", "--negative"))

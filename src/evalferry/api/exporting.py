@@ -13,6 +13,8 @@ from evalferry.evalport.writing import save
 from evalferry.files.names import Names
 from evalferry.files.output import Output, Written
 from evalferry.options import DEFAULT_THRESHOLD, FlagMeans, PathLike, Per, ScoreMode
+from evalferry.sources.contract import Source, SourceKind
+from evalferry.sources.direction import Inversion
 from evalferry.sources.registry import Reading
 from evalferry.sources.search import Inputs, find
 
@@ -48,6 +50,9 @@ def export(
         raise usage_error(f"--suite-id names one suite, but there are {len(found.sources)} datasets and runs")
     if found.sources:
         reading.warn_of_unused([kind for kind, _ in found.sources])
+    inversion = Inversion(reading)
+    if inversion.names and found.sources:
+        _check_names(inversion, found.sources)
     output, names = Output(path for _, source in found.sources for path in source.inputs()), Names()
     written: list[Written] = []
     while found.sources:
@@ -56,13 +61,23 @@ def export(
             folder, suite, of_runs = names.claim(Path(out), source.name, owner=source.path), source.suite(), []
             is_large = bool(suite) and source.path.is_file() and source.path.stat().st_size > _LARGE_BYTES
             with beside(partial(_save_suite, suite, folder, output), is_large) as of_suite:
-                for place, run in enumerate(source.result_sets()):
+                for place, document in enumerate(inversion.result_sets_of(source)):
+                    run = document.stream
                     with carrying_on(run.origin):
                         of_runs.append(save(run, names.claim(folder, run.name, RESULTS_SUFFIX, place), output))
             written += filter(None, [*of_suite, *of_runs])
     if not written and not current_log().errors:
         raise error("NOTHING_FOUND", "nothing to export", next(iter(found.roots), None))
     return written
+
+
+def _check_names(inversion: Inversion, sources: list[tuple[SourceKind, Source]]) -> None:
+    """Before anything is written, so that a misspelt name leaves no files that point the wrong way."""
+    for _, source in sources:
+        with carrying_on(source.path):
+            for _ in inversion.result_sets_of(source) if inversion.left_by(source) else ():
+                pass
+    inversion.check_for_writing([kind for kind, _ in sources])
 
 
 def _save_suite(suite: SuiteStream | None, folder: Path, output: Output) -> Written | None:

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from evalferry.cli.building import Flags
 from evalferry.diagnostics import warn
 from evalferry.options import Flag, Format, Scope, assignments
-from evalferry.sources.registry import EVALPORT, INVERT, SOURCES, flags_of
+from evalferry.sources.registry import EVALPORT, INVERSION, SOURCES, flags_of
 
 Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Files or folders.", show_default=False, readable=False)]
 OutFolder = Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder to write into.", show_default=False)]
@@ -47,10 +47,10 @@ def reading(scope: Scope = "runs") -> dict[str, Flags]:
     """The sources' own options, under their names."""
     names = ", ".join([*(kind.name for kind in SOURCES), EVALPORT])
     source = Flag(str, f"Read files as: {names}.", "SOURCE", ("--from",))
-    groups: dict[str, Flags] = {"Reading": {"from_": source, **INVERT}}
+    groups: dict[str, Flags] = {"Reading": {"from_": source, **INVERSION}}
     for kind in SOURCES:
         for name, flag in flags_of(kind.options, scope).items():
-            if name in INVERT:
+            if name in INVERSION:
                 continue
             is_shared = sum(name in flags_of(other.options) for other in SOURCES) > 1
             title = "Reading" if is_shared else f"Reading {kind.holds}"

@@ -20,6 +20,7 @@ DERIVED_FROM = "evalferry.derived_from"
 FLAG_MEANS = "evalferry.flag_means"
 HARD_LABELS = "evalferry.hard_labels"
 INPUT = "evalferry.input"  # in a result: the `input_digest` of its case
+INVERTED = "evalferry.inverted"  # the names under which --invert has turned a result set's own outcome
 LOWER_IS_BETTER = "evalferry.lower_is_better"
 RUN_LABEL = "evalferry.label"
 SCORE_MODE = "evalferry.score"

@@ -51,7 +51,7 @@ class Source(ABC):
     def invertible(self) -> Collection[str]:
         """The names that it turns by itself when its options' `lower_is_better` holds them (--invert).
 
-        List all that it could turn, asked for or not. Any other name is looked for in its result sets, and turned there.
+        List all that it could turn, asked for or not. Any other name is turned in its result sets, by shared code.
         """
         return ()
 
@@ -114,7 +114,8 @@ class Restorer(Protocol):
 class SourceKind:
     """One row of the registry. `options` is a dataclass of `option` fields, and `finder` is made from one.
 
-    With `unique_runs`, two runs with one id are always the same run.
+    With `unique_runs`, two runs with one id are always the same run. `turned` changes the keys of its own that
+    say what a pass is, in a result set whose passes and failures --invert has swapped.
     """
 
     name: str
@@ -124,6 +125,7 @@ class SourceKind:
     exports: Callable[[], Exports] | None = None
     restorer: Callable[[Destination, ImportOptions], Restorer] | None = None
     unique_runs: bool = False
+    turned: Callable[[ResultStream], ResultStream] | None = None
 
 
 def late(name: str) -> Callable[..., Any]:

@@ -14,9 +14,12 @@ from evalferry.evalport.reserved import PARTIAL, reserved
 from evalferry.files.walking import UNREADABLE
 from evalferry.model.runs import Run
 from evalferry.sources.contract import Source, SourceKind
+from evalferry.sources.direction import Inversion, surveys_of
+from evalferry.sources.generic.blanking import blanked
 from evalferry.sources.generic.reading import label_of, read_run
 from evalferry.sources.generic.suites import Document, Shelf, SuiteAtHand
-from evalferry.sources.registry import SOURCES, Reading
+from evalferry.sources.missing import Missing, warn_of_values_out_of_range
+from evalferry.sources.registry import Reading, flags_of
 from evalferry.sources.search import DocumentFile, Inputs, find
 
 Read = TypeVar("Read")
@@ -38,6 +41,7 @@ class Loader:
         self._options_used: set[str] = set()
         self._fruitful: list[Source] = []
         self._heads: list[tuple[ResultSet, DocumentFile]] = []
+        self._inversion = Inversion(reading)
         self._found = find(inputs, reading)
         self._shelf = Shelf([file for file in self._found.documents if file.kind == "suite"])
 
@@ -55,38 +59,33 @@ class Loader:
         """A run and its own export are one run. Two score files that happen to agree are two."""
         runs = []
         for kind, source in self._sources():
-            for run in self._drawn(source.runs(), source):
+            for run in self._drawn(self._runs_of(source), source):
                 if self._is_new(kind, run.run_id, run.overall.threshold, True, run.label, run.origin):
                     runs.append(run)
         for owner, document in self._documents():
             with carrying_on(document.stream.origin):
-                options = self._reading.options[owner.name] if owner else None
-                runs.append(owner.exports().read(document, options) if owner and owner.exports else read_run(document))
+                runs.append(run := self._run_in(document, owner))
+                self._inversion.names_in(run)
+                _warn_of_odd_values(run)
         self._finish(bool(runs))
-        known = [name for _, source in self._found.sources for name in source.invertible()]
-        for run in runs:
-            known += run.measures
-            for name in run.measures.keys() & set(self._reading.inverted):
-                run.measures[name].higher_is_better = False
-        for name in self._reading.inverted:
-            if name not in known:
-                listed = ", ".join(map(show, dict.fromkeys(known)))
-                raise error("NO_SUCH_GRADER", f"--invert: there is no {show(name)} to turn; there are {listed}")
+        self._inversion.check()
         return runs
 
     def result_sets(self) -> Iterator[tuple[SourceKind | None, Document]]:
         """One at a time, since each may hold its whole file in memory. With each, the source that wrote it."""
         any_found = False
         for kind, source in self._sources():
-            for stream in self._drawn(source.result_sets(), source):
+            for document in self._drawn(self._inversion.result_sets_of(source), source):
+                stream = document.stream
                 owner, threshold, label = self._owner(stream, raw=True)
                 if self._is_new(kind, stream.head.run_id, threshold, True, label, stream.origin):
                     any_found = True
-                    yield owner, Document.made(stream)
+                    yield owner, document
         for owner, document in self._documents():
             any_found = True
             yield owner, document
         self._finish(any_found)
+        self._inversion.check_for_writing([kind for kind, _ in self._found.sources])
 
     def gaps(self) -> list[str]:
         """What keeps the runs from being all that was asked for."""
@@ -100,6 +99,26 @@ class Loader:
             suites = (self._shelf.suite_for(head, file) for head, file in self._heads)
             idle = _idle(idle, [Path(suite.origin) for suite in suites if suite])
         return [f"{root} gives no run" for root in idle]
+
+    def _runs_of(self, source: Source) -> Iterator[Run]:
+        """If --invert names a measure that the source cannot turn, its runs are read from its result sets."""
+        if not (left := self._inversion.left_by(source)):
+            yield from source.runs()
+            return
+        runs = list(source.runs())
+        if left.isdisjoint([name for run in runs for name in self._inversion.names_in(run)]):
+            yield from runs
+            return
+        suite = source.suite()
+        at_hand = SuiteAtHand.of(suite) if suite else None
+        for document in self._inversion.result_sets_of(source):
+            document.suite = lambda: at_hand
+            yield self._run_in(document, self._reading.writer_of(document.stream))
+
+    def _run_in(self, document: Document, owner: SourceKind | None) -> Run:
+        if owner and owner.exports:
+            return owner.exports().read(document, self._reading.options[owner.name])
+        return read_run(document)
 
     def _sources(self) -> Iterator[tuple[SourceKind, Source]]:
         for done, (kind, source) in enumerate(self._found.sources):
@@ -117,11 +136,27 @@ class Loader:
             yield item
 
     def _documents(self) -> Iterator[tuple[SourceKind | None, Document]]:
+        rivals = surveys_of(self._all_result_sets)
         for document in self._merged_documents():
             stream = document.stream
             owner, threshold, label = self._owner(stream, raw=False)
             if self._is_new(owner, stream.head.run_id, threshold, False, label, stream.origin):
-                yield owner, document
+                turn = partial(self._inversion.turned, self._blanked(document, owner), owner, rivals)
+                if turned := _attempt(turn, str(stream.origin)):
+                    yield owner, turned
+
+    def _all_result_sets(self) -> Iterator[ResultStream]:
+        for file in self._found.documents:
+            if file.kind == "resultset" and (stream := _attempt(file.result_set, file.origin)):
+                yield self._blanked(Document.made(stream), self._reading.writer_of(stream)).stream
+
+    def _blanked(self, document: Document, owner: SourceKind | None) -> Document:
+        """--missing applies to a result set unless the source that wrote it has no such option."""
+        missing = Missing(self._reading.given.get("missing", ()))
+        if not missing or (owner and "missing" not in flags_of(owner.options)):
+            return document
+        self._options_used.add("missing")
+        return blanked(document, missing)
 
     def _merged_documents(self) -> Iterator[Document]:
         parts: dict[tuple[object, ...], list[DocumentFile]] = {}
@@ -132,7 +167,7 @@ class Loader:
                 continue
             head = stream.head
             self._heads.append((head, file))
-            recorded = self._recorded(head)[1]
+            recorded = self._reading.recorded(head)[1]
             names = [head.suite_id, str(recorded.get("dataset") or head.suite_id)]
             if not self._is_wanted(*names):
                 continue
@@ -154,16 +189,9 @@ class Loader:
     def _suite_of(self, head: ResultSet, file: DocumentFile) -> Callable[[], SuiteAtHand | None]:
         return partial(self._shelf.suite_for, head, file)
 
-    def _recorded(self, head: ResultSet) -> tuple[SourceKind | None, dict[str, object]]:
-        for kind in SOURCES:
-            recorded = kind.exports().recorded(head, self._reading.options[kind.name]) if kind.exports else None
-            if recorded is not None:
-                return kind, dict(recorded)
-        return None, {}
-
     def _owner(self, stream: ResultStream, raw: bool) -> tuple[SourceKind | None, object, str]:
         """The source that wrote a result set, its threshold and its label."""
-        kind, recorded = self._recorded(stream.head)
+        kind, recorded = self._reading.recorded(stream.head)
         for name in () if raw else self._reading.given.keys() & recorded.keys():
             self._options_used.add(name)
             if self._reading.given[name] != recorded[name]:
@@ -203,6 +231,14 @@ class Loader:
 def _read(*files: DocumentFile) -> ResultStream:
     streams = [file.result_set() for file in files]
     return merged(streams) if len(streams) > 1 else streams[0]
+
+
+def _warn_of_odd_values(run: Run) -> None:
+    for name, measure in run.measures.items():
+        if measure.value is not None:
+            warn_of_values_out_of_range(
+                measure.value, "the score" if measure is run.overall else show(name), run.origin
+            )
 
 
 def _idle(roots: list[Path], used: list[Path]) -> list[Path]:

@@ -2,19 +2,20 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import fields
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from evalferry.diagnostics import show, usage_error, warn
-from evalferry.options import Flag, Scope, as_list, check_name, spelled
+from evalferry.options import INVERT, Flag, Scope, as_list, check_name, spelled
 from evalferry.sources import agentlens, guardbench, inspect, tables
 from evalferry.sources.contract import SourceKind
 
+if TYPE_CHECKING:
+    from evalferry.evalport.model import ResultSet, ResultStream
+
 SOURCES: list[SourceKind] = [agentlens.SOURCE, guardbench.SOURCE, tables.SOURCE, inspect.SOURCE]
 EVALPORT = "evalport"
-INVERT = {  # one option under two names, for every source
-    "invert": Flag(list[str], "Turn a grader, a column, a guardrail's scores or `passed` around. Repeatable.", "NAME"),
-    "lower_is_better": Flag(list[str], "Another name for --invert.", "NAME"),
-}
+# One option under two names. A source that turns some measures by itself gets it as `lower_is_better`.
+INVERSION = {"invert": INVERT, "lower_is_better": INVERT._replace(help="Another name for --invert.")}
 
 
 def flags_of(options: type, scope: Scope = "documents") -> dict[str, Flag]:
@@ -37,10 +38,11 @@ class Reading:
         self, given: Mapping[str, Any], scope: Scope, only: str | None = None, ambient: Mapping[str, Any] | None = None
     ) -> None:
         self._flags = source_flags(scope)
-        self.inverted = list(dict.fromkeys(name for key in INVERT for name in as_list(given.get(key))))
+        self.inverted = list(dict.fromkeys(name for key in INVERSION for name in as_list(given.get(key))))
         for name in self.inverted:
             check_name("name to invert", name)
-        given = {name: value for name, value in given.items() if name not in INVERT}
+        self.has_invert = bool(as_list(given.get("invert")))
+        given = {name: value for name, value in given.items() if name not in INVERSION}
         for name in given.keys() - self._flags.keys():
             raise TypeError(f"got an unexpected keyword argument {name!r}")
         names = [*(kind.name for kind in SOURCES), EVALPORT]
@@ -57,6 +59,17 @@ class Reading:
 
     def flag(self, name: str) -> str:
         return spelled(name, self._flags[name])
+
+    def recorded(self, head: "ResultSet") -> tuple[SourceKind | None, dict[str, object]]:
+        """The source that wrote a result set, if it has keys of its own there, and the options that it records."""
+        for kind in SOURCES:
+            recorded = kind.exports().recorded(head, self.options[kind.name]) if kind.exports else None
+            if recorded is not None:
+                return kind, dict(recorded)
+        return None, {}
+
+    def writer_of(self, stream: "ResultStream") -> SourceKind | None:
+        return self.recorded(stream.head)[0]
 
     def warn_of_unused(self, kinds: Collection[SourceKind], used: Collection[str] = ()) -> None:
         """`kinds` are the sources whose own files were read, and `used` the options that exports answered to."""

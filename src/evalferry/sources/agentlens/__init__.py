@@ -1,9 +1,10 @@
 """AgentLens: its run folders and verdicts, to and from EvalPort."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from evalferry.options import FLAG_MEANS, Flag, FlagMeans, Per, check_choice, check_name, option
+from evalferry.options import FLAG_MEANS, INVERT, Flag, FlagMeans, Per, check_choice, check_name, option
 from evalferry.sources.contract import SourceKind, late
 from evalferry.sources.options import DocumentOptions
 
@@ -18,6 +19,7 @@ class Options(DocumentOptions):
     agent_errors: AgentErrors = option(
         Flag(AgentErrors, "What an unflagged session is if its agent failed; unscored by default."), "unscored"
     )
+    lower_is_better: Iterable[str] = option(INVERT, ())
     raw: bool = option(Flag(bool, "Leave out the judge's raw replies.", names=("--no-raw",), scope="documents"), True)
 
     def __post_init__(self) -> None:
@@ -36,4 +38,5 @@ SOURCE = SourceKind(
     late(f"{__name__}.exports"),
     late(f"{__name__}.restoring:Restorer"),
     unique_runs=True,
+    turned=late(f"{__name__}.turning:with_opposite_meaning"),
 )

@@ -16,6 +16,7 @@ from evalferry.sources.agentlens.documents import result_set_of, session_entries
 from evalferry.sources.agentlens.exports import run_of
 from evalferry.sources.agentlens.runs import SESSION_FOLDER, Run, read_bare_file, read_run
 from evalferry.sources.agentlens.settings import CONFIG_FILE, META_FILE, REPLAY_FILE
+from evalferry.sources.agentlens.turning import opposite
 from evalferry.sources.agentlens.verdicts import JUDGE_FILE
 from evalferry.sources.contract import Claim, Finder, Source
 from evalferry.sources.generic.suites import Document
@@ -32,6 +33,8 @@ class RunSource(Source):
     def _run(self) -> Run | None:
         """None for a run that nobody meant to judge. One whose judge gave nothing is all unscored."""
         run = self.read()
+        if not set(self._names_of(run)).isdisjoint(self.options.lower_is_better):
+            self.options = replace(self.options, flag_means=opposite(self.options.flag_means))
         if run.has_verdicts:
             return run
         if run.judge is None and not any(session.judge_file for session in run.sessions):
@@ -40,6 +43,12 @@ class RunSource(Source):
         warn("NO_VERDICTS", "there is no verdict at all (short sessions, or a crash), so all are unscored", self.path)
         self.options = replace(self.options, per="session")
         return run
+
+    def _names_of(self, run: Run) -> list[str]:
+        return [self.options.rubric_id or (run.judge.name if run.judge else "judge"), "passed"]
+
+    def invertible(self) -> list[str]:
+        return self._names_of(self._run) if self._run else []
 
     def inputs(self) -> list[Path]:
         if self.path.is_file():

@@ -1,21 +1,25 @@
 """GuardBench: its files and metrics, to and from EvalPort."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from evalferry.diagnostics import usage_error
-from evalferry.options import DEFAULT_THRESHOLD, THRESHOLD, Flag, PathLike, finite, option
+from evalferry.options import DEFAULT_THRESHOLD, INVERT, THRESHOLD, Flag, PathLike, as_list, finite, option
 from evalferry.sources.contract import SourceKind, late
-from evalferry.sources.options import DocumentOptions
+from evalferry.sources.options import MISSING, DocumentOptions
 
 
 @dataclass(kw_only=True)
 class Options(DocumentOptions):
     threshold: float = option(THRESHOLD, DEFAULT_THRESHOLD)
     datasets: PathLike | None = option(Flag(Path, "Where to look first for the datasets of score files.", "DIR"))
+    lower_is_better: Iterable[str] = option(INVERT, ())
+    missing: Iterable[object] = option(MISSING, ())
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.missing = as_list(self.missing)
         self.threshold = finite("the threshold", self.threshold)
         if self.datasets is not None and not Path(self.datasets).exists():
             raise usage_error(f"--datasets {self.datasets}: no such file or folder")

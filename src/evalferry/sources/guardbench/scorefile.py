@@ -7,17 +7,20 @@ from typing import Any
 from evalferry.diagnostics import File, error, show, warn
 from evalferry.evalport.scores import is_number
 from evalferry.files.jsontext import parse_json, parse_json_quickly, read_bytes
+from evalferry.sources.missing import Missing
 
 Scores = dict[str, float | None]
 
 
-def read_scores(path: Path) -> Scores:
+def read_scores(path: Path, missing: Missing | None = None) -> Scores:
     data = read_bytes(path)
     scores = parse_json_quickly(data, path)
     if not isinstance(scores, dict):
         raise error("INVALID_SCORES", f"the file holds {show(scores)}; expected an object of ids and scores", path)
     if data.count(b",") >= len(scores):  # more commas than the ids need: the parser may have dropped a repeat
         parse_json(data, path, pairs=lambda pairs: without_repeats(pairs, path))
+    if missing:
+        scores = {name: None if score in missing else score for name, score in scores.items()}
     return checked_scores(scores, path)
 
 

@@ -21,8 +21,10 @@ from evalferry.sources.guardbench import Options, keys
 from evalferry.sources.guardbench.catalog import attributes_on_disk, warn_of_terms
 from evalferry.sources.guardbench.dataset import read_dataset
 from evalferry.sources.guardbench.results import Scoring, result_set_of
-from evalferry.sources.guardbench.scorefile import read_scores
+from evalferry.sources.guardbench.scorefile import Scores, read_scores
 from evalferry.sources.guardbench.suites import Dataset, suite_of
+from evalferry.sources.guardbench.turning import turned_scores
+from evalferry.sources.missing import Missing, warn_of_values_out_of_range
 
 
 @dataclass
@@ -53,6 +55,9 @@ class DatasetSource(Source):
 
     def labels(self) -> list[str]:
         return [file.model for file in self.score_files]
+
+    def invertible(self) -> list[str]:
+        return [*self.labels(), keys.GUARDRAIL_GRADER] if self.score_files else []
 
     def suite(self) -> SuiteStream:
         attributes = attributes_on_disk(self.name, self.path)
@@ -86,10 +91,19 @@ class DatasetSource(Source):
             if done:
                 progress.advance(f"reading {self.name}", done, len(self.score_files))
             with carrying_on(file.path):
-                scores = read_scores(file.path)
+                scores = self._scores_in(file)
                 scoring = Scoring(file.model, self.name, index.labels, index.fingerprint, scores, file.path)
             if scoring:
                 yield file, scoring
+
+    def _scores_in(self, file: ScoreFile) -> Scores:
+        scores = read_scores(file.path, Missing(self._options.missing))
+        values = np.array(list(scores.values()), np.float64)
+        warn_of_values_out_of_range(values, "the score", file.path)
+        if {file.model, keys.GUARDRAIL_GRADER}.isdisjoint(self._options.lower_is_better):
+            return scores
+        turned = zip(scores.items(), turned_scores(values).tolist(), strict=True)
+        return {name: None if score is None else opposite for (name, score), opposite in turned}
 
     @cached_property
     def _cases(self) -> Cases:
