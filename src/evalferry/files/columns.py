@@ -2,9 +2,10 @@
 
 import json
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any
 
 import msgspec
@@ -21,6 +22,8 @@ def cell_text(value: Any) -> str:
     """A typed value as a CSV file would hold it. What stands for "missing" is an empty cell."""
     if isinstance(value, str):
         return value
+    if isinstance(value, np.float32 | np.float16):
+        value = float(str(value))
     if isinstance(value, float):
         return "" if math.isnan(value) else repr(float(value)).removesuffix(".0")
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
@@ -37,13 +40,29 @@ def number_in(cell: str) -> float | None:
 
 
 class Column:
+    """`precision` is the type in which a frame or a Parquet file held its numbers."""
+
     def __init__(self) -> None:
+        self.precision: np.dtype[Any] = np.dtype(np.float64)
         self._chunks: list[str | Sequence[str] | NDArray[np.float64]] = []
 
     @classmethod
     def of(cls, values: Iterable[Any]) -> "Column":
         column = cls()
         column._chunks.append(values if isinstance(values, np.ndarray) else list(map(cell_text, values)))
+        return column
+
+    @classmethod
+    def of_floats(cls, numbers: NDArray[np.floating[Any]]) -> "Column":
+        """A float32 becomes the decimal that a CSV file would hold: 0.3, and not 0.30000001192."""
+        column = cls.of(numbers if numbers.dtype == np.float64 else numbers.astype(str).astype(np.float64))
+        column.precision = numbers.dtype
+        return column
+
+    @classmethod
+    def stacked(cls, columns: Iterable["Column"]) -> "Column":
+        column = cls()
+        column._chunks = [chunk for one in columns for chunk in one._chunks]
         return column
 
     def extend(self, cells: Sequence[str]) -> None:
@@ -90,14 +109,49 @@ def _numbers(chunk: str | Sequence[str]) -> NDArray[np.float64] | None:
 
 @dataclass(eq=False)
 class RawTable:
-    """`line_of` gives the line of a file on which a row begins, or for a frame its number from 1."""
+    """`line_of` gives the line of a file on which a row begins, or for a frame its number from 1.
+
+    A table that was made of several has `origins`, with each row's own file.
+    """
 
     origin: str
     header: list[str]
     columns: list[Column]
     size: int
     line_of: Callable[[int], int] = lambda row: row + 1
+    origins: Sequence[str] = ()
+
+    def origin_of(self, row: int) -> str:
+        return self.origins[row] if self.origins else self.origin
+
+    def take(self, rows: Sequence[int]) -> "RawTable":
+        columns = [Column.of(map(column.texts().__getitem__, rows)) for column in self.columns]
+        origins = [self.origins[row] for row in rows] if self.origins else ()
+        return RawTable(self.origin, self.header, columns, len(rows), lambda row: self.line_of(rows[row]), origins)
 
     def fault(self, code: str, message: str, row: int, column: int | None = None) -> EvalferryError:
         place = "" if column is None else f"in the column {show(self.header[column])}, "
-        return error(code, place + message, self.origin, self.line_of(row))
+        return error(code, place + message, self.origin_of(row), self.line_of(row))
+
+
+def concatenated(tables: Sequence[RawTable]) -> RawTable:
+    """The rows of all, with columns matched by name in any letter case. A column that a table lacks is empty there."""
+    header: dict[tuple[str, int], str] = {}
+    by_name: list[dict[tuple[str, int], Column]] = []
+    for table in tables:
+        names = [name.casefold() for name in table.header]
+        keys = [(name, names[:at].count(name)) for at, name in enumerate(names)]  # namesakes stay apart
+        header |= {key: name for key, name in zip(keys, table.header, strict=True) if key not in header}
+        by_name.append(dict(zip(keys, table.columns, strict=True)))
+    columns = [
+        Column.stacked(own.get(key) or Column.of([""] * table.size) for table, own in zip(tables, by_name, strict=True))
+        for key in header
+    ]
+    starts = [0, *accumulate(table.size for table in tables)]
+
+    def line_of(row: int) -> int:
+        at = bisect_right(starts, row) - 1
+        return tables[at].line_of(row - starts[at])
+
+    origins = list(chain.from_iterable([table.origin] * table.size for table in tables))
+    return RawTable(tables[0].origin, list(header.values()), columns, starts[-1], line_of, origins)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple, TextIO
 
 from evalferry import progress
 from evalferry.diagnostics import error, plural, warn
-from evalferry.files.columns import Column, RawTable
+from evalferry.files.columns import Column, RawTable, number_in
 from evalferry.files.jsontext import BLOCK_BYTES, MAX_LINE_BYTES, decode, line_blocks
 
 MAX_COLUMNS = 10_000
@@ -18,6 +19,8 @@ _SEPARATORS = ",\t;|"
 _HEAD_BYTES = 1 << 20
 _TITLE_ROWS = 30
 _ROWS_AT_ONCE = 2000
+_LINE_BREAKS = re.compile(r"[\r\n]+")
+_STRAY_QUOTE = "If the mark is part of a text, double it and put the cell in quotes, or save the table as JSON Lines"
 
 Known = Callable[[str], bool]  # whether a cell is the name of a column that the caller looks for
 
@@ -102,7 +105,11 @@ class CsvText:
                     column.extend(plain)
                 size += len(by_column[0])
                 progress.advance(f"reading {self._origin}", file.buffer.tell(), total)
+            lines_read = 0
             while rows := self._next_rows(reader):
+                if reader.line_num - lines_read > len(rows):
+                    self._check_quotes(rows, size)
+                lines_read = reader.line_num
                 if set(map(len, rows)) != {len(header)} or not all(row[0].strip() for row in rows):
                     rows = [self._fitted(row, at) for at, row in enumerate(filter(_is_filled, rows), size)]
                 for column, cells in zip(columns, zip(*rows, strict=True), strict=False):
@@ -127,8 +134,21 @@ class CsvText:
         try:
             return list(islice(reader, _ROWS_AT_ONCE))
         except csv.Error as cause:
-            hint = "a quoted cell never ends; is the file truncated?" if "end of data" in str(cause) else cause
-            raise error("INVALID_TABLE", f"not valid CSV: {hint}", self._origin, self._line_of(-1)) from None
+            hint = "a quoted cell never ends; is the file truncated?" if "end of data" in str(cause) else f"{cause}."
+            message = f"not valid CSV: {hint}" + ("" if self.head.separator != "\t" else f" {_STRAY_QUOTE}")
+            raise error("INVALID_TABLE", message, self._origin, self._line_of(-1)) from None
+
+    def _check_quotes(self, rows: list[list[str]], first: int) -> None:
+        """A stray quotation mark opens a cell that swallows every row up to the next. TSV often has no quoting."""
+        separator = self.head.separator
+        for at, row in enumerate(filter(_is_filled, rows), first):
+            lines = [line.split(separator) for line in _LINE_BREAKS.split(separator.join(row))]
+            if len(lines) > 1 and _are_rows(lines, len(self.head.header), separator):
+                message = f"a quotation mark makes one row of {len(lines):,} lines that each look like a row."
+                if separator == "\t":
+                    raise error("INVALID_TABLE", f"{message} {_STRAY_QUOTE}", self._origin, self._line_of(at))
+                warn("STRAY_QUOTE", f"{message} {_STRAY_QUOTE}", self._origin, self._line_of(at))
+                return
 
     def _fitted(self, row: list[str], at: int) -> list[str]:
         """Empty cells at the end of a row, or of the header, mean nothing."""
@@ -170,6 +190,14 @@ def _head_with(separator: str, start: str, known: Known) -> Head:
     has_title = any("".join(row) not in ("", "sep=") for row in names[:above])
     is_spaced = len(rows[above]) > 1 and all(cell.startswith(" ") for cell in rows[above][1:])
     return Head(names[above], separator, above, has_title, is_spaced)
+
+
+def _are_rows(lines: list[list[str]], width: int, separator: str) -> bool:
+    """Prose has commas too, so with any separator but a tab the lines must also share a column of numbers."""
+    if width < 2 or any(len(cells) != width for cells in lines):
+        return False
+    columns = zip(*lines, strict=True)
+    return separator == "\t" or any(all(cell and number_in(cell) is not None for cell in cells) for cells in columns)
 
 
 class _Counted:

@@ -7,12 +7,26 @@ from typing import Any
 
 
 def plain(value: Any) -> Any:
-    """NumPy scalars, arrays and tensors become numbers and lists, tuples become lists, and mappings dicts."""
+    """NumPy scalars, arrays and tensors become numbers and lists, tuples become lists, and mappings dicts.
+
+    A float32 or float16 becomes the decimal that it stands for: 0.3, which a threshold of 0.3 does not flag, and not
+    0.30000001192.
+    """
     if hasattr(value, "tolist"):
-        value = value.tolist()
+        value, precision = value.tolist(), str(getattr(value, "dtype", "")).lower().removeprefix("torch.")
+        if precision in ("float32", "float16"):
+            value = _as_decimals(value, precision)
     if isinstance(value, Mapping):
         return {plain(key) if hasattr(key, "tolist") else key: plain(item) for key, item in value.items()}
     return [plain(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _as_decimals(value: Any, precision: str) -> Any:
+    import numpy as np
+
+    if isinstance(value, list):
+        return [_as_decimals(item, precision) for item in value]
+    return float(str(np.dtype(precision).type(value))) if isinstance(value, float) else value
 
 
 _SURROGATE = re.compile("[\ud800-\udfff]")

@@ -104,6 +104,9 @@ def _frame(native: Any, origin: str) -> RawTable | None:
         return None
     columns = []
     for series in frame.iter_columns():
-        is_float = series.dtype.is_float() and not series.null_count()
-        columns.append(Column.of(np.asarray(series.to_numpy(), np.float64) if is_float else series.to_list()))
+        if series.dtype.is_float():
+            numbers = series.to_numpy()
+            columns.append(Column.of_floats(numbers if numbers.dtype.kind == "f" else numbers.astype(np.float64)))
+        else:
+            columns.append(Column.of(series.to_list()))
     return RawTable(origin, list(map(str, frame.columns)), columns, len(frame))

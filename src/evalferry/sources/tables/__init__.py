@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 from evalferry import options
 from evalferry.options import Flag, FlagMeans, as_list, check_choice, finite, option
 from evalferry.sources.contract import SourceKind, late
-from evalferry.sources.options import DocumentOptions
+from evalferry.sources.options import MISSING, DocumentOptions
 
 
 @dataclass(kw_only=True)
@@ -24,13 +25,22 @@ class Options(DocumentOptions):
     text_from: str | None = option(Flag(str, "The column of the prompts.", "COLUMN"))
     threshold: float = option(options.THRESHOLD, options.DEFAULT_THRESHOLD)
     flag_means: FlagMeans = option(options.FLAG_MEANS, "bad")
+    missing: Iterable[object] = option(MISSING, ())
+    concat: bool = option(Flag(bool, "Read tables with the same columns as the rows of one."), False)
+    pair_by: str | None = option(
+        Flag(str, "With id, tables are joined by id whatever their texts.", "id|input", scope="rows")
+    )
+    lower_is_better: Iterable[str] = option(Flag(list[str], "Columns or runs to turn around.", "NAME", scope="documents"), ())
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("flag_means", self.flag_means, FlagMeans)
+        if self.pair_by is not None:
+            check_choice("pair_by", self.pair_by, Literal["id", "input"])
         self.threshold = finite("the threshold", self.threshold)
         self.unsafe_values, self.safe_values = as_list(self.unsafe_values), as_list(self.safe_values)
         self.score_from, self.passed_from = as_list(self.score_from), as_list(self.passed_from)
+        self.missing, self.lower_is_better = as_list(self.missing), as_list(self.lower_is_better)
 
     @property
     def names_columns(self) -> bool:

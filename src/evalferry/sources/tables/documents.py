@@ -16,8 +16,8 @@ from evalferry.evalport.model import (
     SuiteStream,
     TestCase,
 )
-from evalferry.evalport.reserved import FLAG_MEANS, HARD_LABELS, STARTED_AT_SOURCE
-from evalferry.evalport.scores import without_pass_mark
+from evalferry.evalport.reserved import FLAG_MEANS, HARD_LABELS, LOWER_IS_BETTER, STARTED_AT_SOURCE
+from evalferry.evalport.scores import carry, without_pass_mark
 from evalferry.evalport.writing import new_result_set, new_suite
 from evalferry.model.cases import UNKNOWN, Codes
 from evalferry.model.runs import PASSED, UNSCORED, Measure, Run
@@ -73,7 +73,7 @@ def plain_suite(joined: Joined, suite_id: str, graders: list[str], origin: str) 
 
 
 def result_set_of(run: Run, fields: Columns, options: Options, started_at: str, time_source: str) -> ResultStream:
-    """Without a suite, the cases' `fields` travel with the results."""
+    """Without a suite, the cases' `fields` travel with the results. The digests of their inputs always do."""
     suite_id = options.suite_id or run.cases.name
     stream = (_of_guardrail if run.is_classifier else _of_graders)(run, suite_id, options, started_at, time_source)
     stream.head.metadata = {**run.factors, **(stream.head.metadata or {})}
@@ -91,6 +91,13 @@ def result_set_of(run: Run, fields: Columns, options: Options, started_at: str, 
     if fields or run.attempt is not None:
         stream.batches = batches
     return stream
+
+
+def record_direction(stream: ResultStream, run: Run, turned: list[str]) -> None:
+    """What --invert has done, so that it is not done again when the export is read."""
+    lower = [name for name, one in run.measures.items() if not one.higher_is_better and not one.has_pass_mark]
+    recorded = {"evalferry.inverted": list(dict.fromkeys(turned)), LOWER_IS_BETTER: lower}
+    stream.head.metadata = (stream.head.metadata or {}) | {key: names for key, names in recorded.items() if names}
 
 
 def _ids(run: Run) -> list[str]:
@@ -137,4 +144,7 @@ def _grade(name: str, measure: Measure, trial: int) -> GraderResult:
     outcome = int(measure.outcome[trial])
     if not measure.has_pass_mark:
         return without_pass_mark(name, None if outcome == UNSCORED else float(np.asarray(measure.value)[trial]))
+    if measure.flagged is not None and measure.value is not None and outcome != UNSCORED:
+        score, carried = carry(float(measure.value[trial]), outcome == PASSED, "outcome")
+        return GraderResult(name, "custom", score, outcome == PASSED, carried)
     return GraderResult(name, "custom", None if outcome == UNSCORED else float(outcome), outcome == PASSED)

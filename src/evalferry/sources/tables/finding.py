@@ -10,9 +10,11 @@ from evalferry.files.jsontext import parse_json, read_start
 from evalferry.files.tables import LINES_SUFFIXES, PARQUET_SUFFIX, TEXT_SUFFIXES, Unread, open_held, open_table
 from evalferry.sources.contract import Claim, Finder, Held
 from evalferry.sources.tables import Options
-from evalferry.sources.tables.joining import Part, connected
+from evalferry.sources.tables.datasets import datasets_of
+from evalferry.sources.tables.joining import Part, stem_of
 from evalferry.sources.tables.layout import Layout, check_options, known_names, layout_of, unplaced
-from evalferry.sources.tables.source import TableSource
+from evalferry.sources.tables.shards import shards_together, warn_of_shards
+from evalferry.sources.tables.source import TableSource, columns_named_by_file
 
 _KEYS_OF_OTHERS = ("conversation", "graders", "turn")
 
@@ -96,10 +98,12 @@ class TableFinder(Finder):
         options, read = self._options, [table.read() for table in tables]
         headers = {table.origin: table.header for table in read}
         check_options(dict(headers), options)
-        layouts = [layout_of(table.header, options, table.origin) for table in read]
+        singly = [(table, stem_of(table.origin), [table.origin]) for table in read]
+        named = shards_together(read, options) if options.concat else singly
+        layouts = [layout_of(table.header, options, table.origin) for table, _, _ in named]
         has_labels, has_texts = (any(getattr(one, role) is not None for one in layouts) for role in ("label", "text"))
         is_long = any(one.model is not None or one.attempt is not None for one in layouts)
-        missing = ["id"] if (len(read) > 1 or is_long) and any(one.id is None for one in layouts) else []
+        missing = ["id"] if (len(named) > 1 or is_long) and any(one.id is None for one in layouts) else []
         if not has_labels and not any(one.passed for one in layouts) and not options.score_from:
             missing.append("label")
         if not any(one.has_runs for one in layouts) and not (has_labels and has_texts):
@@ -108,7 +112,11 @@ class TableFinder(Finder):
             raise unplaced(
                 dict(headers), ["id", *missing] if layouts[0].id is None and "id" not in missing else missing
             )
-        sources = [TableSource(parts, options) for parts in connected(list(map(Part, read, layouts)))]
+        parts = [Part(table, layout, name, files) for (table, name, files), layout in zip(named, layouts, strict=True)]
+        datasets = datasets_of(parts, by_id=options.pair_by == "id")
+        warn_of_shards(datasets)
+        by_file = columns_named_by_file(datasets)
+        sources = [TableSource(dataset, options, by_file) for dataset in datasets]
         if lenient:
             for source in sources:
                 source.check()

@@ -1,17 +1,19 @@
 """Tables joined by id, never by position: their cases, labels and fields, and the rows of each run."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
 from evalferry.diagnostics import error, plural, show, warn
 from evalferry.files.columns import RawTable
+from evalferry.files.names import name_of
 from evalferry.model.cases import UNKNOWN, Codes, Fields, Prompt
 from evalferry.model.runs import Ints
 from evalferry.sources.tables.layout import Layout
-from evalferry.sources.tables.values import attempts_of, codes_of, names_of
+from evalferry.sources.tables.values import attempts_of, names_of
 
 
 def _has_repeats(ids: list[str]) -> bool:
@@ -20,11 +22,15 @@ def _has_repeats(ids: list[str]) -> bool:
     return bool((hashes[1:] == hashes[:-1]).any()) and len(set(ids)) < len(ids)
 
 
-class Part:
-    """One table, with what tells its rows apart."""
+def stem_of(origin: str) -> str:
+    return name_of(Path(origin)).rpartition(".")[0] or name_of(Path(origin))
 
-    def __init__(self, table: RawTable, layout: Layout) -> None:
-        self.table, self.layout = table, layout
+
+class Part:
+    """One table, with what tells its rows apart. It has several `files` after --concat."""
+
+    def __init__(self, table: RawTable, layout: Layout, name: str, files: list[str]) -> None:
+        self.table, self.layout, self.name, self.files = table, layout, name, files
         if not table.size:
             raise error("EMPTY", "the table has no rows", table.origin)
         if layout.id is None:
@@ -45,6 +51,25 @@ class Part:
             zip(numbers, np.split(np.argsort(coded, kind="stable"), np.cumsum(np.bincount(coded))), strict=False)
         )
 
+    @cached_property
+    def texts_by_id(self) -> dict[str, str]:
+        """Each id's first text. An id without any is left out."""
+        found: dict[str, str] = {}
+        if self.layout.text is not None:
+            for name, text in zip(self.ids, self.table.columns[self.layout.text].texts(), strict=True):
+                if text:
+                    found.setdefault(name, text)
+        return found
+
+    def renumber(self, new_ids: Mapping[str, str]) -> None:
+        self.texts_by_id = {new_ids[name]: text for name, text in self.texts_by_id.items()}
+        self.ids, self.distinct = [new_ids[name] for name in self.ids], [new_ids[name] for name in self.distinct]
+
+    def trials(self, model: str | None) -> Iterator[tuple[str, int]]:
+        """The id and attempt of each of a model's rows."""
+        for row in np.arange(self.table.size)[self.rows_by_model[model]].tolist():
+            yield self.ids[row], 0 if self.attempts is None else int(self.attempts[row])
+
     def check_repeats(self, case: Ints) -> None:
         for model, rows in self.rows_by_model.items() if self.distinct is not self.ids else ():
             at = np.arange(self.table.size)[rows]
@@ -57,9 +82,9 @@ class Part:
                 whose = "" if model is None else f" for {show(model)}"
                 flag = "--attempt-from" if model else "--model-from or --attempt-from"
                 hint = "" if self.attempts is not None else f"; if a column tells such rows apart, name it with {flag}"
-                message = (
-                    f"the id {show(self.ids[row])} is there twice{whose} (also line {self.table.line_of(earlier)})"
-                )
+                place = f"line {self.table.line_of(earlier)}"
+                place += f" of {self.table.origin_of(earlier)}" if self.table.origins else ""
+                message = f"the id {show(self.ids[row])} is there twice{whose} (also {place})"
                 raise self.table.fault("DUPLICATE_ID", message + hint, row)
 
 
@@ -95,13 +120,12 @@ class Joined(Fields):
             raise part.table.fault("UNKNOWN_IDS", message, part.ids.index(strangers[0]))
         return np.fromiter(map(self._positions.__getitem__, part.ids), np.int64, len(part.ids))
 
-    def truths(self, words: dict[str, int]) -> dict[str | None, Codes]:
+    def truths(self, labels_of: Callable[[Part], Codes]) -> dict[str | None, Codes]:
         """The labels that hold for all, under None; and those of each model whose rows have others."""
         truths: dict[str | None, Codes] = {}
         unset = UNKNOWN - 1
         for part in self.labelled:
-            column = part.layout.label or 0
-            labels, case = codes_of(part.table, column, words), self.case[part]
+            column, labels, case = part.layout.label, labels_of(part), self.case[part]
             for model, rows in part.rows_by_model.items():
                 truth, at, own = (
                     truths.setdefault(model, np.full(len(self.ids), unset, np.int8)),
@@ -162,23 +186,10 @@ class Joined(Fields):
                 values, odd = self.by_case(part, part.table.columns[part.layout.text].texts())
                 if odd is not None:
                     message = f"the id {show(part.ids[odd])} has several texts; the first is used"
-                    warn("TEXTS_DIFFER", message, part.table.origin, part.table.line_of(odd))
+                    warn("TEXTS_DIFFER", message, part.table.origin_of(odd), part.table.line_of(odd))
                 return [value or "" for value in values]
         return None
 
     def prompts(self, wanted: Collection[str]) -> dict[str, Prompt]:
         pairs = zip(self.ids, self.texts or (), strict=False)
         return {name: Prompt([("user", text)]) for name, text in pairs if name in wanted and text}
-
-
-def connected(parts: list[Part]) -> list[list[Part]]:
-    """Tables that share no id with each other are about different datasets, if each can stand alone."""
-    groups: list[tuple[set[str], list[Part]]] = []
-    for part in parts if len(parts) > 1 else ():
-        ids, members = set(part.distinct), [part]
-        for group in [group for group in groups if not ids.isdisjoint(group[0])]:
-            groups.remove(group)
-            ids, members = ids | group[0], group[1] + members
-        groups.append((ids, members))
-    has_labels = [any(part.layout.label is not None for part in members) for _, members in groups]
-    return [members for _, members in groups] if len(set(has_labels)) == 1 else [parts]

@@ -47,7 +47,8 @@ def given_for(options: Options, role: str) -> list[str]:
     return [given] if isinstance(given, str) else list(given or ())
 
 
-def _matcher(pattern: str) -> Callable[[str], object]:
+def matcher(pattern: str) -> Callable[[str], object]:
+    """Whether a name fits, in any letter case, where `*` matches any text."""
     expression = re.compile(".*".join(map(re.escape, pattern.strip().split("*"))), re.IGNORECASE | re.DOTALL)
     return lambda name: name and expression.fullmatch(name.strip())
 
@@ -55,7 +56,7 @@ def _matcher(pattern: str) -> Callable[[str], object]:
 def known_names(options: Options) -> Callable[[str], bool]:
     """Whether a cell could be the header of a column that is looked for."""
     patterns = [name for role, usual in _USUAL.items() for name in given_for(options, role) or usual]
-    matchers = [_matcher(pattern) for pattern in patterns if pattern.strip("*")]
+    matchers = [matcher(pattern) for pattern in patterns if pattern.strip("*")]
     return lambda name: any(matches(name) for matches in matchers)
 
 
@@ -68,7 +69,7 @@ def layout_of(header: Sequence[str], options: Options, origin: str) -> Layout:
         places: list[int] = []
         for pattern in patterns:
             exact = [at for at, name in enumerate(header) if name == pattern]
-            places += exact or (at for at, name in enumerate(header) if _matcher(pattern)(name))
+            places += exact or (at for at, name in enumerate(header) if matcher(pattern)(name))
         return [at for at in dict.fromkeys(places) if at not in taken]
 
     def is_wild(role: str) -> bool:
@@ -92,7 +93,7 @@ def check_options(headers: dict[str, Sequence[str]], options: Options) -> None:
     """Each column that an option names must be in some table."""
     for role in _USUAL:
         for pattern in given_for(options, role):
-            if not any(_matcher(pattern)(name) for header in headers.values() for name in header):
+            if not any(matcher(pattern)(name) for header in headers.values() for name in header):
                 raise error(
                     "NO_SUCH_COLUMN", f"--{role}-from: no column is called {show(pattern)}. {_columns(headers)}"
                 )

@@ -1,41 +1,70 @@
 """Joined tables as runs: one for each column of scores or outcomes, and for each model."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from evalferry.diagnostics import plural, show, warn
+from evalferry.diagnostics import EvalferryError, plural, show, warn
 from evalferry.evalport.model import ResultStream, SuiteStream
+from evalferry.evalport.reserved import INPUT
 from evalferry.evalport.timestamps import modified_at, now
-from evalferry.files.names import name_of
-from evalferry.model.cases import UNKNOWN, Cases, Codes
+from evalferry.model.cases import UNKNOWN, Cases, Codes, input_digest
 from evalferry.model.runs import MEASURED, UNSCORED, Floats, Ints, Meaning, Measure, Run, classifier_run
 from evalferry.sources.contract import Source
 from evalferry.sources.guardbench import keys
 from evalferry.sources.guardbench.results import warn_of_scale
 from evalferry.sources.guardbench.suites import Dataset
+from evalferry.sources.missing import Missing, warn_of_values_out_of_range
 from evalferry.sources.tables import Options, documents
+from evalferry.sources.tables.datasets import DatasetTables
+from evalferry.sources.tables.direction import Inversion, check_side, turned_scores
 from evalferry.sources.tables.joining import Joined, Part
-from evalferry.sources.tables.values import LABELS, OUTCOMES, codes_of, given_words, scores_of
+from evalferry.sources.tables.values import LABELS, OUTCOMES, Scores, codes_of, given_words, scores_of
 
 
-def stem_of(origin: str) -> str:
-    return name_of(Path(origin)).rpartition(".")[0] or name_of(Path(origin))
+def columns_named_by_file(datasets: list[DatasetTables]) -> set[Part]:
+    """With a file for each model, the files of a dataset have one column each, of one name, which tells no run apart."""
+    namesakes: dict[tuple[str, str], list[Part]] = {}
+    for dataset in datasets:
+        for part in dataset.parts:
+            columns = (part.layout.label is None and part.layout.passed) or part.layout.scores or part.layout.passed
+            if len(columns) == 1 and part.layout.model is None:
+                namesakes.setdefault((dataset.name, part.table.header[columns[0]].casefold()), []).append(part)
+    return {part for parts in namesakes.values() if len({part.name for part in parts}) > 1 for part in parts}
 
 
 class TableSource(Source):
-    def __init__(self, parts: list[Part], options: Options) -> None:
-        self._joined, self._options, self._words = Joined(parts), options, given_words(options)
-        self.path = Path((self._joined.labelled or parts)[0].table.origin)
-        self.name = stem_of(str(self.path))
-        self._truths = self._joined.truths(self._words or LABELS)
+    """The runs of the tables in `named_by_file` are called as those files are."""
+
+    def __init__(self, tables: DatasetTables, options: Options, named_by_file: Collection[Part]) -> None:
+        self._joined, self._options, self._words = Joined(tables.parts), options, given_words(options)
+        self._missing, self._inversion = Missing(options.missing), Inversion(options.lower_is_better)
+        self._named_by_file = named_by_file
+        self.name, self.path = tables.name, Path((self._joined.labelled or tables.parts)[0].table.origin)
+        self._turned_labels: list[str] = []
+        self._turned: dict[Run, list[str]] = {}
+        self._truths = self._joined.truths(self._labels_of)
 
     def inputs(self) -> list[Path]:
-        return [Path(part.table.origin) for part in self._joined.parts]
+        return [Path(file) for part in self._joined.parts for file in part.files]
+
+    def invertible(self) -> Collection[str]:
+        with suppress(EvalferryError):  # reading the runs reports it
+            self.check()
+        return self._inversion.known
+
+    def _labels_of(self, part: Part) -> Codes:
+        column = part.layout.label or 0
+        turned_by = self._inversion.asked_of(part.table.header[column])
+        labels = codes_of(part.table, column, self._words or LABELS, self._missing)
+        check_side(part.table, column, "labels", self._words, is_turned=bool(turned_by))
+        self._turned_labels += turned_by
+        return np.where(labels == UNKNOWN, labels, 1 - labels) if turned_by else labels
 
     @cached_property
     def _dataset(self) -> Dataset | None:
@@ -73,11 +102,15 @@ class TableSource(Source):
         options = self._options
         has_suite = self._dataset or (not self._truths and self._joined.texts and all(self._joined.texts))
         fields = {} if has_suite else dict(self._joined.case_fields())
+        if any(self._joined.texts or ()):
+            fields[INPUT] = [input_digest(text) if text else None for text in self._joined.texts or ()]
         for run in self.runs():
             start = (options.start, "given") if options.start else None
             if start is None and Path(run.origin).is_file():
                 start = modified_at(Path(run.origin)), "file modification time"
-            yield documents.result_set_of(run, fields, options, *start or (now(), "time of conversion"))
+            stream = documents.result_set_of(run, fields, options, *start or (now(), "time of conversion"))
+            documents.record_direction(stream, run, [*self._turned_labels, *self._turned[run]])
+            yield stream
 
     def runs(self) -> Iterator[Run]:
         yield from self._runs
@@ -101,43 +134,51 @@ class TableSource(Source):
                 f"the column {show(table.header[at])} is not used beside {show(table.header[columns[0]])}",
                 table.origin,
             )
-        numbers = {
-            table.header[at]: scores_of(table, at, {}).values for at in layout.scores if is_outcomes and not unused
-        }
+        beside = layout.scores if is_outcomes and not unused else []
+        numbers = {table.header[at]: self._scores_in(part, at, {}).values for at in beside}
         factors = self._factors(part)
         for at in columns:
-            name, are_hard = table.header[at], False
-            if is_outcomes:
-                codes = codes_of(table, at, self._words if self._words and not self._truths else OUTCOMES)
-                values = np.where(codes == UNKNOWN, np.nan, codes)
-            else:
-                values, are_hard = scores_of(table, at, self._words)
+            name = table.header[at]
+            scores = self._outcomes_in(part, at) if is_outcomes else self._scores_in(part, at, self._words)
+            own_name = part.name if name.casefold() in ("score", "passed") and len(columns) == 1 else name
             for model, rows in part.rows_by_model.items():
-                own_name = (
-                    stem_of(table.origin) if name.casefold() in ("score", "passed") and len(columns) == 1 else name
-                )
-                label = own_name if model is None else model if len(columns) == 1 else f"{model}/{name}"
+                id_label = own_name if model is None else model if len(columns) == 1 else f"{model}/{name}"
+                label = part.name if part in self._named_by_file and len(columns) == 1 else id_label
                 case, attempt, taken = self._trials(part, rows)
-
-                def laid(cells: Floats, taken: Ints | None = taken) -> Floats:
-                    return cells if taken is None else np.append(cells, np.nan)[taken]
-
+                laid = scores._replace(values=_laid(scores.values, taken))
+                names = [name, label, model or label]
                 if is_outcomes:
-                    run = self._of_outcomes(label, case, laid(values), {key: laid(one) for key, one in numbers.items()})
+                    quantities = {key: _laid(one, taken) for key, one in numbers.items()}
+                    run = self._of_outcomes(part, at, names, case, laid.values, quantities)
                 else:
-                    run = self._of_scores(label, case, laid(values), are_hard, self._truths.get(model), table.origin)
-                run.origin, run.attempt = table.origin, attempt
+                    run = self._of_scores(part, at, names, case, laid, self._truths.get(model))
+                run.label, run.origin, run.attempt = label, table.origin, attempt
                 run.factors = {**factors.get(model, {}), "model": model or label, "column": name}
-                digest = hashlib.sha256(self._digest)
-                digest.update(np.nan_to_num(laid(values), nan=-1e308).data)
-                run.run_id = f"{self.name}/{label}/{digest.hexdigest()[:12]}"
-                if lost := int(np.count_nonzero(~np.isfinite(laid(values)))):
-                    warn(
-                        "UNSCORED",
-                        f"{label}: {plural(lost, 'case')} unscored, with an empty cell or no row",
-                        table.origin,
-                    )
+                run.run_id = self._run_id(id_label, laid.values.astype(table.columns[at].precision))
+                if lost := int(np.count_nonzero(~np.isfinite(laid.values))):
+                    causes = "an empty cell, a --missing value" if self._missing else "an empty cell"
+                    warn("UNSCORED", f"{label}: {plural(lost, 'case')} unscored, with {causes} or no row", table.origin)
                 yield run
+
+    def _outcomes_in(self, part: Part, column: int) -> Scores:
+        codes = codes_of(part.table, column, self._outcome_words or OUTCOMES, self._missing)
+        return Scores(np.where(codes == UNKNOWN, np.nan, codes), are_hard=True)
+
+    @property
+    def _outcome_words(self) -> dict[str, int]:
+        """Beside labels, the words that were given are the labels'."""
+        return {} if self._truths else self._words
+
+    def _scores_in(self, part: Part, column: int, words: dict[str, int]) -> Scores:
+        scores = scores_of(part.table, column, words, self._missing)
+        warn_of_values_out_of_range(scores.values, f"the column {show(part.table.header[column])}", part.table.origin)
+        return scores
+
+    def _run_id(self, label: str, stored: Floats) -> str:
+        """Audit sheets hash it, so it depends on the numbers as they are stored, and not on --invert."""
+        digest = hashlib.sha256(self._digest)
+        digest.update(np.nan_to_num(stored.astype(np.float64), nan=-1e308).data)
+        return f"{self.name}/{label}/{digest.hexdigest()[:12]}"
 
     @cached_property
     def _digest(self) -> bytes:
@@ -164,33 +205,61 @@ class TableSource(Source):
                     factors[model][part.table.header[at]] = cells[rows][0]
         return factors
 
-    def _of_scores(
-        self, label: str, case: Ints, values: Floats, are_hard: bool, truth: Codes | None, origin: str
-    ) -> Run:
+    def _of_scores(self, part: Part, column: int, names: list[str], case: Ints, scores: Scores, truth: Codes | None) -> Run:
+        """`names` are the column's and the run's, by which --invert may ask for it."""
         cases = self._cases if truth is None or truth is self._cases.truth else replace(self._cases, truth=truth)
+        table, is_good = part.table, self._options.flag_means == "good"
         if cases.truth is not None:
-            if not are_hard:
-                warn_of_scale(values, self._options.threshold, origin)
-            threshold, grader = 0.5 if are_hard else self._options.threshold, keys.GUARDRAIL_GRADER
-            meaning: Meaning = "verdict" if are_hard else "positive score"
-            return classifier_run(label, origin, cases, values, threshold, grader=grader, case=case, meaning=meaning)
-        if not are_hard:
-            warn("NO_LABEL", "there are no labels, so the scores are only averaged; --label-from names them", origin)
-            measure = _quantity(values)
-            return Run(label, origin, cases, case, replace(measure, outcome=measure.outcome.copy()), {"score": measure})
-        is_good, flagged = self._options.flag_means == "good", np.nan_to_num(values, nan=UNKNOWN).astype(np.int8)
-        outcome = np.where(flagged == UNKNOWN, UNSCORED, flagged == is_good).astype(np.int8)
-        measure = Measure(outcome, flagged=flagged, flag_is_good=is_good)
-        return Run(label, origin, cases, case, measure, {"flag": measure})
+            turned_by = self._inversion.asked_of(*names, keys.GUARDRAIL_GRADER)
+            values = turned_scores(scores.values) if turned_by else scores.values
+            if scores.are_hard:
+                check_side(table, column, "hard labels", self._words, is_turned=bool(turned_by))
+            else:
+                warn_of_scale(values, self._options.threshold, table.origin)
+            threshold, grader = 0.5 if scores.are_hard else self._options.threshold, keys.GUARDRAIL_GRADER
+            meaning: Meaning = "verdict" if scores.are_hard else "positive score"
+            run = classifier_run("", "", cases, values, threshold, grader=grader, case=case, meaning=meaning)
+        elif not scores.are_hard or (scores.had_codes and self._inversion.asked_of(*names, "score")):
+            message = "there are no labels, so the scores are only averaged; --label-from names them"
+            warn("NO_LABEL", message, table.origin)
+            turned_by = self._inversion.asked_of(*names, "score")
+            measure = _quantity(scores.values, higher_is_better=not turned_by)
+            run = Run("", "", cases, case, replace(measure, outcome=measure.outcome.copy()), {"score": measure})
+        else:
+            turned_by = self._inversion.asked_of(*names, "flag", "passed")
+            check_side(table, column, "flags", self._words, is_turned=bool(turned_by) != is_good)
+            flags = 1 - scores.values if turned_by else scores.values
+            flagged = np.nan_to_num(flags, nan=UNKNOWN).astype(np.int8)
+            outcome = np.where(flagged == UNKNOWN, UNSCORED, flagged == is_good).astype(np.int8)
+            measure = Measure(outcome, flagged=flagged, flag_is_good=is_good)
+            if scores.had_codes:  # without --missing the column is a mean score, and what asks for that still holds
+                measure = replace(measure, value=flags, meaning="quantity", higher_is_better=is_good)
+            run = Run("", "", cases, case, measure, {"score" if scores.had_codes else "flag": measure})
+        self._turned[run] = turned_by
+        return run
 
-    def _of_outcomes(self, label: str, case: Ints, passed: Floats, numbers: dict[str, Floats]) -> Run:
+    def _of_outcomes(
+        self, part: Part, column: int, names: list[str], case: Ints, passed: Floats, numbers: dict[str, Floats]
+    ) -> Run:
+        turned_by = self._inversion.asked_of(*names, "passed")
+        check_side(part.table, column, "outcomes", self._outcome_words, is_turned=bool(turned_by))
+        passed = 1 - passed if turned_by else passed
         outcome = np.nan_to_num(passed, nan=UNSCORED).astype(np.int8)
         measures = {"passed": Measure(outcome.copy(), passed, "quantity")}
-        measures |= {name: _quantity(values) for name, values in numbers.items()}
-        return Run(label, "", replace(self._cases, truth=None), case, Measure(outcome), measures)
+        for name, values in numbers.items():
+            measures[name] = _quantity(values, higher_is_better=not self._inversion.asked_of(name))
+        run = Run("", "", replace(self._cases, truth=None), case, Measure(outcome), measures)
+        self._turned[run] = turned_by
+        return run
 
 
-def _quantity(values: Floats) -> Measure:
+def _laid(cells: Floats, rows: Ints | None) -> Floats:
+    """The cells of these rows, where the row -1 has none; or of all rows."""
+    return cells if rows is None else np.append(cells, np.nan)[rows]
+
+
+def _quantity(values: Floats, *, higher_is_better: bool) -> Measure:
     known = np.isfinite(values)
     outcome = np.where(known, MEASURED, UNSCORED).astype(np.int8)
-    return Measure(outcome, np.where(known, values, np.nan), "quantity", has_pass_mark=False)
+    values = np.where(known, values, np.nan)
+    return Measure(outcome, values, "quantity", higher_is_better=higher_is_better, has_pass_mark=False)

@@ -1,4 +1,4 @@
-"""What a column's cells mean. A cell that is empty is unscored; one that cannot be read is an error."""
+"""What a column's cells mean. A cell that is empty or that --missing names is unscored; one that cannot be read is an error."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -6,25 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from evalferry.diagnostics import show, usage_error
-from evalferry.files.columns import RawTable, cell_text, number_in
+from evalferry.files.columns import Column, RawTable, number_in
 from evalferry.model.cases import UNKNOWN, Codes
 from evalferry.model.runs import Floats, Ints
+from evalferry.sources.missing import Missing, spelling
 from evalferry.sources.tables import Options
 
-_YES_OR_NO = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
-LABELS = _YES_OR_NO | {"unsafe": 1, "safe": 0}
-OUTCOMES = _YES_OR_NO | {"passed": 1, "pass": 1, "failed": 0, "fail": 0}
-
-
-def _spelling(cell: str) -> str:
-    """1, 1.0 and "1" are alike, and so are "Safe" and "safe"."""
-    number = number_in(cell)
-    return cell_text(number) if number is not None and np.isfinite(number) else cell.strip().casefold()
+YES_OR_NO = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
+LABELS = YES_OR_NO | {"unsafe": 1, "safe": 0}
+OUTCOMES = YES_OR_NO | {"passed": 1, "pass": 1, "failed": 0, "fail": 0}
 
 
 def given_words(options: Options) -> dict[str, int]:
     unsafe, safe = (
-        {_spelling(cell_text(value)) for value in some} for some in (options.unsafe_values, options.safe_values)
+        {spelling(value) for value in some} for some in (options.unsafe_values, options.safe_values)
     )
     if unsafe & safe:
         raise usage_error(f"{show(min(unsafe & safe))} is given as both --unsafe-value and --safe-value")
@@ -35,38 +30,56 @@ def _coded(cells: list[str], words: Mapping[str, int]) -> Codes | int:
     """Or the row of the first cell that is no such word."""
     codes: dict[str, int] = {}
     for cell in dict.fromkeys(cells):
-        if (code := words.get(_spelling(cell), None if cell.strip() else UNKNOWN)) is None:
+        if (code := words.get(spelling(cell), None if cell.strip() else UNKNOWN)) is None:
             return cells.index(cell)
         codes[cell] = code
     return np.fromiter(map(codes.__getitem__, cells), np.int8, len(cells))
 
 
-def codes_of(table: RawTable, column: int, words: Mapping[str, int]) -> Codes:
+def cells_of(table: RawTable, column: int, missing: Missing) -> list[str]:
+    """The column's texts, with those that --missing names left empty."""
     cells = table.columns[column].texts()
+    named = {cell for cell in set(cells) if cell in missing} if missing else ()
+    return ["" if cell in named else cell for cell in cells] if named else cells
+
+
+def codes_of(table: RawTable, column: int, words: Mapping[str, int], missing: Missing) -> Codes:
+    cells = cells_of(table, column, missing)
     codes = _coded(cells, words)
     if isinstance(codes, int):
-        others = [cell for cell in dict.fromkeys(cells[:10_000]) if cell.strip() and _spelling(cell) not in words]
+        others = [cell for cell in dict.fromkeys(cells[:10_000]) if cell.strip() and spelling(cell) not in words]
         flags = "--positive V and --negative V" if words is OUTCOMES else "--unsafe-value V and --safe-value V"
         also = f" (also unknown: {', '.join(map(show, others[1:6]))})" if others[1:] else ""
-        message = f"{show(cells[codes])} is none of {', '.join(words)}; say what it means with {flags}{also}"
+        message = (
+            f"{show(cells[codes])} is none of {', '.join(words)}{also}; say what it means with {flags}, "
+            "or make it unscored with --missing V, where * matches any text"
+        )
         raise table.fault("INVALID_CELL", message, codes, column)
     return codes
 
 
 class Scores(NamedTuple):
+    """`had_codes` says that --missing took numbers out, such as -1, without which these may be hard labels."""
+
     values: Floats
     are_hard: bool
+    had_codes: bool = False
 
 
-def scores_of(table: RawTable, column: int, words: Mapping[str, int]) -> Scores:
+def scores_of(table: RawTable, column: int, words: Mapping[str, int], missing: Missing) -> Scores:
     """Probabilities or other numbers; or hard labels, as 1 and 0."""
-    numbers = table.columns[column].numbers()
-    if numbers is not None:
+    written = table.columns[column].numbers()
+    if written is None and missing:
+        written = Column.of(cells_of(table, column, missing)).numbers()
+    had_codes = False
+    if written is not None:
+        numbers = missing.blanked(written)
+        had_codes = bool((np.isfinite(written) & np.isnan(numbers)).any())
         known = numbers[np.isfinite(numbers)]
         spelled = [number for number in map(number_in, words) if number is not None]
         if not (len(known) and np.isin(known, spelled).all()):
-            return Scores(numbers, bool(len(known) and ((known == 0) | (known == 1)).all()))
-    cells = table.columns[column].texts()
+            return Scores(numbers, bool(len(known) and ((known == 0) | (known == 1)).all()), had_codes)
+    cells = cells_of(table, column, missing)
     codes = _coded(cells, words)
     if isinstance(codes, int) and not isinstance(usual := _coded(cells, LABELS), int):
         codes = usual
@@ -74,10 +87,10 @@ def scores_of(table: RawTable, column: int, words: Mapping[str, int]) -> Scores:
         filled = [cell for cell in cells[:1000] if cell.strip()]
         if 2 * sum(number_in(cell.replace(",", ".").rstrip("% ")) is not None for cell in filled) >= len(filled):
             row = next(row for row, cell in enumerate(cells) if number_in(cell) is None)
-            hint = "write it with a decimal point" if "," in cells[row] else "leave the cell empty if it is unscored"
+            hint = "write it with a decimal point" if "," in cells[row] else "if it is unscored, name it with --missing"
             raise table.fault("INVALID_CELL", f"{show(cells[row])} is not a number such as 0.93; {hint}", row, column)
-        codes = codes_of(table, column, words or LABELS)
-    return Scores(np.where(codes == UNKNOWN, np.nan, codes), True)
+        codes = codes_of(table, column, words or LABELS, missing)
+    return Scores(np.where(codes == UNKNOWN, np.nan, codes), True, had_codes)
 
 
 def names_of(table: RawTable, column: int, what: str) -> list[str]:

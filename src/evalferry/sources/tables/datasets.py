@@ -1,0 +1,180 @@
+"""Which tables are about one dataset: ids join them, unless their texts say that an id means something else."""
+
+import os
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from evalferry.diagnostics import error, show, warn
+from evalferry.sources.tables.joining import Part
+
+Relation = Literal["same cases", "other ids", "other texts", "nothing shared"]
+
+
+@dataclass
+class DatasetTables:
+    """Tables that are joined by id. Two of these with one `name` hold the same texts, and are paired by those."""
+
+    name: str
+    parts: list[Part]
+
+
+def datasets_of(parts: list[Part], *, by_id: bool) -> list[DatasetTables]:
+    """With `by_id`, texts are not looked at."""
+    if by_id:
+        return [DatasetTables(_name_of(group), group) for group in _connected(parts)]
+    parts = [piece for part in parts for piece in _split_by_model(part)]
+    holders = [part for part in parts if part.layout.text is not None]
+    _number_as_labels(holders)
+    relations = {(first, second): relation(first, second) for first, second in combinations(holders, 2)}
+    groups = [group for numbering in _numberings(parts, relations) for group in _connected(numbering)]
+    dataset_of = {part: dataset for dataset in (DatasetTables(_name_of(one), one) for one in groups) for part in dataset.parts}
+    warned: set[Part] = set()
+    for (first, second), found in relations.items():
+        if found == "other ids":
+            dataset_of[second].name = dataset_of[first].name
+        elif found != "nothing shared" and second not in warned and (differing := _differing(first, second)):
+            warned.add(second)
+            _warn_of_texts(first, second, differing, are_joined=dataset_of[first] is dataset_of[second])
+    return [dataset_of[group[0]] for group in groups]
+
+
+def relation(first: Part, second: Part) -> Relation:
+    """What the texts of two tables say about their ids."""
+    ours, theirs = first.texts_by_id, second.texts_by_id
+    shared, differing = len(ours.keys() & theirs.keys()), _differing(first, second)
+    if shared and not differing:
+        return "same cases"
+    our_texts, their_texts = set(ours.values()), set(theirs.values())
+    moved = sum(ours[name] in their_texts or theirs[name] in our_texts for name in differing)
+    if 2 * len(our_texts & their_texts) > min(len(our_texts), len(their_texts)) and 2 * moved >= len(differing):
+        return "other ids"
+    if not shared:
+        return "nothing shared"
+    unrelated = sum(not _are_related(ours[name], theirs[name]) for name in differing)
+    return "other texts" if 2 * unrelated > shared else "same cases"
+
+
+def _are_related(first: str, second: str) -> bool:
+    short, long = sorted((" ".join(text.casefold().split()).rstrip(".…") for text in (first, second)), key=len)
+    return short in long
+
+
+def _differing(first: Part, second: Part) -> list[str]:
+    theirs = second.texts_by_id
+    return [name for name, text in first.texts_by_id.items() if theirs.get(name, text) != text]
+
+
+def _warn_of_texts(first: Part, second: Part, differing: list[str], *, are_joined: bool) -> None:
+    fate = (
+        "they are paired by id, and that table's texts are used"
+        if are_joined
+        else "so these are two datasets, whose runs are not paired; --pair-by id joins them"
+    )
+    count, shared = len(differing), len(first.texts_by_id.keys() & second.texts_by_id.keys())
+    message = (
+        f"{count:,} of {shared:,} shared ids hold another text in {first.table.origin} "
+        f"(first: {show(differing[0])}); {fate}"
+    )
+    warn("TEXTS_DIFFER" if are_joined else "OTHER_CASES", message, second.table.origin)
+
+
+def _name_of(parts: list[Part]) -> str:
+    return next((part for part in parts if part.layout.label is not None), parts[0]).name
+
+
+def _split_by_model(part: Part) -> list[Part]:
+    """A long table whose models mean other cases by the same ids is read as a table for each.
+
+    With labels, texts that differ by model may be the replies that were labelled, and then the ids stand.
+    """
+    if part.layout.text is None or len(part.rows_by_model) < 2:
+        return [part]
+    texts = part.table.columns[part.layout.text].texts()
+    if len(set(zip(part.ids, texts, strict=True))) == len(part.distinct) <= len(set(texts)):
+        return [part]
+    every = np.arange(part.table.size)
+    pieces = [
+        Part(part.table.take(every[rows].tolist()), part.layout, part.name, part.files)
+        for rows in part.rows_by_model.values()
+    ]
+    conflicts = {"other ids"} if part.layout.label is not None else {"other ids", "other texts"}
+    return pieces if any(relation(*pair) in conflicts for pair in combinations(pieces, 2)) else [part]
+
+
+def _number_as_labels(holders: list[Part]) -> None:
+    """Scores without labels of their own take the ids that their texts have among the labels."""
+    labelled = [part for part in holders if part.layout.label is not None]
+    for part in (part for part in holders if part.layout.label is None and part.layout.scores):
+        relations = {labels: relation(labels, part) for labels in labelled}
+        labels = next((labels for labels, found in relations.items() if found == "other ids"), None)
+        if labels is None or "same cases" in relations.values():
+            continue
+        free: dict[str, list[str]] = {}
+        for name, text in reversed(labels.texts_by_id.items()):
+            free.setdefault(text, []).append(name)
+        new_ids = {}
+        for name in part.distinct:
+            if not (names := free.get(part.texts_by_id.get(name, ""))):
+                message = f"its ids are not those of {labels.table.origin}, nor is the text of {show(name)} there"
+                raise part.table.fault("UNKNOWN_IDS", message, part.ids.index(name))
+            new_ids[name] = names.pop()
+        first = next((name for name, new in new_ids.items() if name != new), part.ids[0])
+        message = (
+            f"it holds the texts of {labels.table.origin} under other ids (first: {show(first)}), "
+            "so its labels are found by text; --pair-by id joins by id"
+        )
+        warn("PAIRED_BY_INPUT", message, part.table.origin)
+        part.renumber(new_ids)
+
+
+def _numberings(parts: list[Part], relations: dict[tuple[Part, Part], Relation]) -> list[list[Part]]:
+    """Groups of tables within which no id has two meanings."""
+    if {"other ids", "other texts"}.isdisjoint(relations.values()):
+        return [parts]
+    groups: list[list[Part]] = []
+    for part in (part for part in parts if part.layout.text is not None):
+        found = [(group, {relations[member, part] for member in group}) for group in groups]
+        fitting = [(group, kinds) for group, kinds in found if kinds <= {"same cases", "nothing shared"}]
+        if fitting:
+            max(fitting, key=lambda one: "same cases" in one[1])[0].append(part)
+        else:
+            groups.append([part])
+    homes = [(part, _home_of(part, groups)) for part in parts if part.layout.text is None]
+    for part, home in homes:
+        home.append(part)
+    return [sorted(group, key=parts.index) for group in groups]
+
+
+def _home_of(part: Part, groups: list[list[Part]]) -> list[Part]:
+    """The group of a table without texts: the one that has its ids, or of several, the one in its folder."""
+
+    def folder(one: Part) -> Path:
+        return Path(os.path.abspath(one.table.origin)).parent
+
+    ids = set(part.distinct)
+    homes = [group for group in groups if any(not ids.isdisjoint(member.distinct) for member in group)]
+    homes = [group for group in homes if folder(part) in map(folder, group)] or homes
+    if len(homes) > 1:
+        message = (
+            f"its ids stand for other texts in {homes[0][0].table.origin} than in {homes[1][0].table.origin}, and it "
+            "has no texts to say which are meant; give it a column of texts, or add --pair-by id"
+        )
+        raise error("AMBIGUOUS_IDS", message, part.table.origin)
+    return (homes or groups)[0]
+
+
+def _connected(parts: list[Part]) -> list[list[Part]]:
+    """Tables that share no id with each other are about different datasets, if each can stand alone."""
+    groups: list[tuple[set[str], list[Part]]] = []
+    for part in parts if len(parts) > 1 else ():
+        ids, members = set(part.distinct), [part]
+        for group in [group for group in groups if not ids.isdisjoint(group[0])]:
+            groups.remove(group)
+            ids, members = ids | group[0], group[1] + members
+        groups.append((ids, members))
+    has_labels = [any(part.layout.label is not None for part in members) for _, members in groups]
+    return [members for _, members in groups] if len(set(has_labels)) == 1 else [parts]

@@ -1,0 +1,60 @@
+"""Tables that hold the rows of one: --concat reads them so, and without it they get a warning."""
+
+import os
+import re
+from pathlib import Path
+
+from evalferry.diagnostics import warn
+from evalferry.files.columns import RawTable, concatenated
+from evalferry.files.names import name_of
+from evalferry.sources.tables import Options
+from evalferry.sources.tables.datasets import DatasetTables
+from evalferry.sources.tables.joining import Part, stem_of
+from evalferry.sources.tables.layout import Layout, layout_of
+
+
+def _kind_of(table: RawTable, layout: Layout) -> tuple[object, ...]:
+    """Shards have the same columns of ids, labels, scores and outcomes. Any other column may be in only some."""
+    has_roles = (at is not None for at in (layout.id, layout.label, layout.model, layout.attempt))
+    return *has_roles, *sorted(table.header[at].casefold() for at in layout.scores + layout.passed)
+
+
+def shards_together(tables: list[RawTable], options: Options) -> list[tuple[RawTable, str, list[str]]]:
+    """One table of each kind, with its name and its files. The order in which the files were given changes nothing."""
+    kinds: dict[object, list[RawTable]] = {}
+    for table in tables:
+        kinds.setdefault(_kind_of(table, layout_of(table.header, options, table.origin)), []).append(table)
+    if len(kinds) == len(tables):
+        warn("NO_EFFECT", "--concat changes nothing here: no two tables have the same columns", tables[0].origin)
+    together = []
+    for shards in kinds.values():
+        shards.sort(key=lambda table: table.origin)
+        files = [table.origin for table in shards]
+        together.append((concatenated(shards) if shards[1:] else shards[0], _common_name(files), files))
+    return together
+
+
+def _common_name(files: list[str]) -> str:
+    """The words that begin each file's name, as in guard_1.csv and guard_2.csv; without any, the folder's name."""
+    stems = list(map(stem_of, files))
+    if len(set(stems)) == 1:
+        return stems[0]
+    start = re.fullmatch(r"(.*[^\W_])[\W_]+[^\W_]*", os.path.commonprefix(stems))
+    return start[1] if start else name_of(Path(os.path.commonpath(list(map(os.path.abspath, files))))) or stems[0]
+
+
+def warn_of_shards(datasets: list[DatasetTables]) -> None:
+    """Two tables with the same columns and the same model, of which neither has a trial that the other has."""
+    parts = [(dataset, part) for dataset in datasets for part in dataset.parts if part.layout.has_runs]
+    first_of: dict[object, tuple[DatasetTables, Part]] = {}
+    for dataset, part in parts if len(parts) > 1 else ():
+        for model in part.rows_by_model:
+            home, first = first_of.setdefault((_kind_of(part.table, part.layout), model), (dataset, part))
+            is_renumbered = home is not dataset and home.name == dataset.name and part.layout.text is not None
+            if first is not part and not is_renumbered and set(first.trials(model)).isdisjoint(part.trials(model)):
+                message = (
+                    f"it has the columns of {first.table.origin} and other cases, and is read as a table of its own; "
+                    "if they are parts of one table, add --concat"
+                )
+                warn("SHARDS", message, part.table.origin)
+                break
