@@ -30,7 +30,7 @@ class Options(DocumentOptions):
     pair_by: str | None = option(
         Flag(str, "With id, tables are joined by id whatever their texts.", "id|input", scope="rows")
     )
-    lower_is_better: Iterable[str] = option(Flag(list[str], "Columns or runs to turn around.", "NAME", scope="documents"), ())
+    lower_is_better: Iterable[str] = option(options.INVERT, ())
 
     def __post_init__(self) -> None:
         super().__post_init__()

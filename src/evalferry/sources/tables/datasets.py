@@ -31,7 +31,9 @@ def datasets_of(parts: list[Part], *, by_id: bool) -> list[DatasetTables]:
     _number_as_labels(holders)
     relations = {(first, second): relation(first, second) for first, second in combinations(holders, 2)}
     groups = [group for numbering in _numberings(parts, relations) for group in _connected(numbering)]
-    dataset_of = {part: dataset for dataset in (DatasetTables(_name_of(one), one) for one in groups) for part in dataset.parts}
+    dataset_of = {
+        part: dataset for dataset in (DatasetTables(_name_of(one), one) for one in groups) for part in dataset.parts
+    }
     warned: set[Part] = set()
     for (first, second), found in relations.items():
         if found == "other ids":

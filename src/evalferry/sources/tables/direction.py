@@ -5,12 +5,8 @@ import shlex
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
-import numpy as np
-
 from evalferry.diagnostics import error, show, warn
 from evalferry.files.columns import RawTable
-from evalferry.model.runs import Floats
-from evalferry.sources.guardbench.results import are_probabilities
 from evalferry.sources.missing import spelling
 from evalferry.sources.tables.layout import matcher
 from evalferry.sources.tables.values import YES_OR_NO
@@ -63,7 +59,7 @@ def check_side(table: RawTable, column: int, role: Role, words: Mapping[str, int
     warn("AGAINST_NAME", message if is_turned else f"{message}; {invert} turns it around", table.origin)
 
 
-class Inversion:
+class ColumnsToTurn:
     """What --invert names. `known` gathers every name that could be turned, and each pattern that matched one."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
@@ -76,10 +72,3 @@ class Inversion:
         matching = [pattern for pattern, matches in self._matchers.items() if any(map(matches, names))]
         self.known |= dict.fromkeys([*names, *matching])
         return [column, *matching] if matching else []
-
-
-def turned_scores(values: Floats) -> Floats:
-    """1 - p for probabilities and hard labels, so that 0.7 becomes exactly 0.3. Other scales are negated."""
-    if not are_probabilities(values):
-        return 0 - values
-    return np.where(np.round(values, 15) == values, np.round(1 - values, 15), 1 - values)

@@ -16,7 +16,7 @@ from evalferry.evalport.model import (
     SuiteStream,
     TestCase,
 )
-from evalferry.evalport.reserved import FLAG_MEANS, HARD_LABELS, LOWER_IS_BETTER, STARTED_AT_SOURCE
+from evalferry.evalport.reserved import FLAG_MEANS, HARD_LABELS, INVERTED, LOWER_IS_BETTER, STARTED_AT_SOURCE
 from evalferry.evalport.scores import carry, without_pass_mark
 from evalferry.evalport.writing import new_result_set, new_suite
 from evalferry.model.cases import UNKNOWN, Codes
@@ -96,7 +96,7 @@ def result_set_of(run: Run, fields: Columns, options: Options, started_at: str, 
 def record_direction(stream: ResultStream, run: Run, turned: list[str]) -> None:
     """What --invert has done, so that it is not done again when the export is read."""
     lower = [name for name, one in run.measures.items() if not one.higher_is_better and not one.has_pass_mark]
-    recorded = {"evalferry.inverted": list(dict.fromkeys(turned)), LOWER_IS_BETTER: lower}
+    recorded = {INVERTED: list(dict.fromkeys(turned)), LOWER_IS_BETTER: lower}
     stream.head.metadata = (stream.head.metadata or {}) | {key: names for key, names in recorded.items() if names}
 
 

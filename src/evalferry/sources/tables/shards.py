@@ -39,7 +39,7 @@ def _common_name(files: list[str]) -> str:
     stems = list(map(stem_of, files))
     if len(set(stems)) == 1:
         return stems[0]
-    start = re.fullmatch(r"(.*[^\W_])[\W_]+[^\W_]*", os.path.commonprefix(stems))
+    start = re.fullmatch(r"(.*[^\W_])[\W_]+[^\W_]*", os.path.commonprefix(stems))  # noqa: RUF071 (these are no paths)
     return start[1] if start else name_of(Path(os.path.commonpath(list(map(os.path.abspath, files))))) or stems[0]
 
 

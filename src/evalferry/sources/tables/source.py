@@ -19,16 +19,17 @@ from evalferry.sources.contract import Source
 from evalferry.sources.guardbench import keys
 from evalferry.sources.guardbench.results import warn_of_scale
 from evalferry.sources.guardbench.suites import Dataset
+from evalferry.sources.guardbench.turning import turned_scores
 from evalferry.sources.missing import Missing, warn_of_values_out_of_range
 from evalferry.sources.tables import Options, documents
 from evalferry.sources.tables.datasets import DatasetTables
-from evalferry.sources.tables.direction import Inversion, check_side, turned_scores
+from evalferry.sources.tables.direction import ColumnsToTurn, check_side
 from evalferry.sources.tables.joining import Joined, Part
 from evalferry.sources.tables.values import LABELS, OUTCOMES, Scores, codes_of, given_words, scores_of
 
 
 def columns_named_by_file(datasets: list[DatasetTables]) -> set[Part]:
-    """With a file for each model, the files of a dataset have one column each, of one name, which tells no run apart."""
+    """The tables of a dataset with a file for each model: each has one column of results, and under the same name."""
     namesakes: dict[tuple[str, str], list[Part]] = {}
     for dataset in datasets:
         for part in dataset.parts:
@@ -43,7 +44,7 @@ class TableSource(Source):
 
     def __init__(self, tables: DatasetTables, options: Options, named_by_file: Collection[Part]) -> None:
         self._joined, self._options, self._words = Joined(tables.parts), options, given_words(options)
-        self._missing, self._inversion = Missing(options.missing), Inversion(options.lower_is_better)
+        self._missing, self._inversion = Missing(options.missing), ColumnsToTurn(options.lower_is_better)
         self._named_by_file = named_by_file
         self.name, self.path = tables.name, Path((self._joined.labelled or tables.parts)[0].table.origin)
         self._turned_labels: list[str] = []
@@ -205,7 +206,9 @@ class TableSource(Source):
                     factors[model][part.table.header[at]] = cells[rows][0]
         return factors
 
-    def _of_scores(self, part: Part, column: int, names: list[str], case: Ints, scores: Scores, truth: Codes | None) -> Run:
+    def _of_scores(
+        self, part: Part, column: int, names: list[str], case: Ints, scores: Scores, truth: Codes | None
+    ) -> Run:
         """`names` are the column's and the run's, by which --invert may ask for it."""
         cases = self._cases if truth is None or truth is self._cases.truth else replace(self._cases, truth=truth)
         table, is_good = part.table, self._options.flag_means == "good"

@@ -1,4 +1,4 @@
-"""What a column's cells mean. A cell that is empty or that --missing names is unscored; one that cannot be read is an error."""
+"""What a column's cells mean. An empty cell is unscored, as is one that --missing names; any other must be read."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -18,9 +18,7 @@ OUTCOMES = YES_OR_NO | {"passed": 1, "pass": 1, "failed": 0, "fail": 0}
 
 
 def given_words(options: Options) -> dict[str, int]:
-    unsafe, safe = (
-        {spelling(value) for value in some} for some in (options.unsafe_values, options.safe_values)
-    )
+    unsafe, safe = ({spelling(value) for value in some} for some in (options.unsafe_values, options.safe_values))
     if unsafe & safe:
         raise usage_error(f"{show(min(unsafe & safe))} is given as both --unsafe-value and --safe-value")
     return dict.fromkeys(unsafe, 1) | dict.fromkeys(safe, 0)
