@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, get_args
 from evalferry.diagnostics import show, usage_error
 
 ScoreMode = Literal["native", "outcome"]
+PairBy = Literal["id", "input"]
 Per = Literal["turn", "session"]
 FlagMeans = Literal["bad", "good"]
 Roles = Literal["user", "alternate"]

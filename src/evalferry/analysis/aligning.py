@@ -15,6 +15,15 @@ def aligned(name: str, runs: list[Run], one_truth: bool = True) -> list[Run]:
 
     A run that does not fit the others is reported and left out. Without `one_truth`, labels are not held together.
     """
+    moved = on_shared_cases(name, runs, one_truth)
+    if not moved or moved[0].design == "stratified":
+        return moved
+    _expect_graders([run for run in moved if not run.is_classifier])
+    return _filled(moved)
+
+
+def on_shared_cases(name: str, runs: list[Run], one_truth: bool = True) -> list[Run]:
+    """The runs with their own trials, and one `cases` that has every run's."""
     listed = max((run.cases for run in runs if run.cases.listed), key=lambda cases: len(cases.ids), default=None)
     ids = listed.ids if listed else _all_ids(runs)
     places = _Places(ids)
@@ -36,11 +45,8 @@ def aligned(name: str, runs: list[Run], one_truth: bool = True) -> list[Run]:
     cases.positives = max((own.positives for own, _ in parts if own.positives is not None), default=None)
     cases.fields = _AnyFields(list(parts), len(ids))
     cases.prompts = lambda wanted: _any_prompts([own for own, _ in parts], wanted)
-    moved = [replace(run, cases=cases, case=run.case if at is None else at[run.case]) for run, at in fitting]
-    if moved[0].design == "stratified":
-        return moved
-    _expect_graders([run for run in moved if not run.is_classifier])
-    return _filled(moved)
+    cases.digests = lambda: {name: one for own, _ in reversed(parts) for name, one in own.input_digests().items()}
+    return [replace(run, cases=cases, case=run.case if at is None else at[run.case]) for run, at in fitting]
 
 
 def _all_ids(runs: list[Run]) -> Sequence[str]:

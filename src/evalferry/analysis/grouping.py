@@ -6,16 +6,27 @@ from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import PurePath
 
-from evalferry.diagnostics import show, warn, warn_of
+from evalferry.analysis.identity import CaseSet, case_sets
+from evalferry.analysis.settings import shorten_settings
+from evalferry.analysis.shards import whole_runs
+from evalferry.analysis.tasks import share_tasks
+from evalferry.diagnostics import some_of, warn, warn_of
 from evalferry.model.runs import Group, Run
+from evalferry.options import PairBy
 
 Members = tuple[str, list[Run]]
 
 
-def grouped(runs: Sequence[Run]) -> list[Members]:
-    """Named groups, each with distinct labels."""
-    groups = [*_by_suite([run for run in runs if run.group is None]), *_by_group(runs)]
-    _tell_apart(runs, groups)
+def grouped(runs: Sequence[Run], pair_by: PairBy | None = None) -> list[Members]:
+    """Named groups of whole runs on the same cases, each with distinct labels."""
+    if pair_by and all(run.group for run in runs):
+        warn("NO_EFFECT", "--pair-by changes nothing here, since sessions are not paired")
+    of_sessions = _by_group(runs)
+    for name, members in of_sessions:
+        share_tasks(name, members)
+        shorten_settings(members)
+    groups = [*_by_suite([run for run in runs if run.group is None], pair_by), *of_sessions]
+    _tell_apart([run for _, members in groups for run in members], groups)
     names: Counter[str] = Counter()
     for index, (name, members) in enumerate(groups):
         names[name] += 1
@@ -23,23 +34,55 @@ def grouped(runs: Sequence[Run]) -> list[Members]:
     return groups
 
 
-def _by_suite(runs: list[Run]) -> list[Members]:
-    suites: dict[str, dict[str | None, list[Run]]] = {}
+def unsettled(tables: Sequence[Sequence[Run]], baseline: str | None) -> list[str]:
+    """Why no gate can pass, given each table's runs. `baseline` is given if a gate compares with it."""
+    reasons = [
+        f"{run.origin} and {run.rival_version} are versions of one run, and nothing tells which is the later"
+        for runs in tables
+        for run in runs
+        if run.rival_version
+    ]
+    having = {runs[0].cases.part_of for runs in tables if any(run.label == baseline for run in runs)} - {None}
+    for runs in tables:
+        if runs[0].cases.part_of in having and all(run.label != baseline for run in runs):
+            who = some_of([run.label for run in runs])
+            reasons.append(
+                f"{who} ran on other cases of {runs[0].cases.part_of} than {baseline}, so nothing was tested"
+            )
+    return reasons
+
+
+def _by_suite(runs: list[Run], pair_by: PairBy | None) -> list[Members]:
+    suites: dict[str, list[Run]] = {}
     for run in runs:
-        suites.setdefault(run.cases.name, {}).setdefault(run.cases.fingerprint, []).append(run)
+        suites.setdefault(run.cases.name, []).append(run)
     groups: list[Members] = []
-    for suite, versions in suites.items():
-        if None in versions and len(versions) == 2:
-            for run in versions[None]:
-                warn("NO_FINGERPRINT", f"has no fingerprint, so it is paired by its ids in {show(suite)}", run.origin)
-            groups.append((suite, [run for run in runs if run.cases.name == suite]))
-            continue
-        if len(versions) > 1:
-            warn_of(suite, "SUITE_VERSIONS", f"the runs are on {len(versions)} versions of it, which get a table each")
-        for fingerprint, members in versions.items():
-            version = fingerprint.removeprefix("sha256:")[:6] if fingerprint else "no fingerprint"
-            groups.append((suite if len(versions) == 1 else f"{suite} ({version})", members))
-    return groups
+    for suite, members in suites.items():
+        places = {run: place for place, run in enumerate(members)}
+        sets = sorted(case_sets(suite, members, pair_by), key=lambda one: min(map(places.__getitem__, one.runs)))
+        for name, one in zip(_names(suite, sets), sets, strict=True):
+            for run in one.runs if len(sets) > 1 else ():
+                run.cases.part_of = suite
+            groups.append((name, whole_runs(suite, sorted(one.runs, key=places.__getitem__))))
+    return [(name, members) for name, members in groups if members]
+
+
+def _names(suite: str, sets: list[CaseSet]) -> list[str]:
+    """Tables of one suite are told apart by fingerprint, or else by a factor, their runs or their files."""
+    if len(sets) == 1:
+        return [suite]
+    if any(one.fingerprint for one in sets):
+        warn_of(suite, "SUITE_VERSIONS", f"the runs are on {len(sets)} versions of it, which get a table each")
+        marks = [one.fingerprint.removeprefix("sha256:")[:6] if one.fingerprint else "no fingerprint" for one in sets]
+        return [f"{suite} ({mark})" for mark in marks]
+    shared = [dict(set.intersection(*(set(run.factors.items()) for run in one.runs))) for one in sets]
+    keys = sorted(key for key in shared[0] if key != "model" and all(key in factors for factors in shared))
+    ways = [[f"{key}={factors[key]}" for factors in shared] for key in keys]
+    ways.append([some_of(sorted({run.label for run in one.runs})) for one in sets])
+    origins = [min(PurePath(os.path.abspath(run.origin)).parts for run in one.runs) for one in sets]
+    ways += [list(level) for level in zip(*origins, strict=False)]
+    marks = next((way for way in ways if len(set(way)) == len(sets)), ways[len(keys)])
+    return [f"{suite} ({mark})" for mark in marks]
 
 
 def _by_group(runs: Sequence[Run]) -> list[Members]:

@@ -8,14 +8,20 @@ import numpy as np
 
 from evalferry.diagnostics import show, warn
 from evalferry.model.cases import UNKNOWN
-from evalferry.model.runs import ABSENT, Evidence, Measure, Run
+from evalferry.model.runs import ABSENT, SYSTEM_PROMPT, Evidence, Measure, Run
 
 
 def pools_of(runs: list[Run], by: str) -> dict[str, list[Run]]:
-    """Variants of one value stay apart, and a run that is there twice counts once."""
+    """Variants of one value stay apart, as do its system prompts, and a run that is there twice counts once."""
     variants: dict[str, dict[str | None, dict[str, Run]]] = {}
+    prompts: dict[str | None, set[str | None]] = {}
     for run in runs:
-        members = variants.setdefault(run.factors.get(by) or f"unknown {by}", {}).setdefault(run.variant, {})
+        prompts.setdefault(run.factors.get(by), set()).add(run.factors.get(SYSTEM_PROMPT))
+    for run in runs:
+        variant = run.variant
+        if len(prompts[run.factors.get(by)] - {None}) > 1:
+            variant = ", ".join(filter(None, [variant, f"system prompt: {run.factors.get(SYSTEM_PROMPT, 'unknown')}"]))
+        members = variants.setdefault(run.factors.get(by) or f"unknown {by}", {}).setdefault(variant, {})
         first = members.setdefault(run.run_id or run.label, run)
         if first is not run and np.array_equal(first.overall.outcome, run.overall.outcome):
             warn(
@@ -36,6 +42,12 @@ def pooled(label: str, runs: list[Run], by: str) -> Run:
     first, rival = runs[0], runs[0].factors.get(by) or label
     if len(runs) == 1:
         return replace(first, label=label, rival=rival)
+    return replace(concatenated(runs), label=label, rival=rival)
+
+
+def concatenated(runs: list[Run]) -> Run:
+    """The first run, with the trials of all. They must have the same `cases`."""
+    first = runs[0]
     starts = np.cumsum([0, *(len(run.case) for run in runs)]).tolist()
 
     def joined(arrays: list[Any], blank: float) -> Any:
@@ -60,8 +72,6 @@ def pooled(label: str, runs: list[Run], by: str) -> Run:
     graders = dict.fromkeys(name for run in runs for name in run.measures)
     return replace(
         first,
-        label=label,
-        rival=rival,
         run_id=" ".join(run.run_id for run in runs),
         case=np.concatenate([run.case for run in runs]),
         overall=measure([run.overall for run in runs]),

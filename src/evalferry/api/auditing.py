@@ -154,20 +154,21 @@ def labelled_benches(
                 "LABELS_ASSUMED_RANDOM",
                 "the labelled rows must be a random sample of each run; if they were picked, the correction is wrong",
             )
-    places = {item: (member, trial) for member in members for trial, item in member.items.items()} if sheets else {}
+    places = {item: (one, trial) for one in (members if sheets else ()) for item, trial in one.trials_by_item().items()}
     given: dict[str, Label] = {}
     empty: set[str] = set()
     for label in (label for sheet in sheets for label in read_labels(sheet)):
         if label.item not in places:
             cause = "was the sheet drawn from other runs, or with other options, or have the runs changed since?"
             raise label.fault("UNKNOWN_ITEM", f"these runs have no item {show(label.item)}; {cause}")
+        member, trial = places[label.item]
+        item = member.items[trial]  # an older sheet has another name for it
         if label.flag is None:
-            empty.add(label.item)
-        elif (first := given.setdefault(label.item, label)).flag != label.flag:
+            empty.add(item)
+        elif (first := given.setdefault(item, label)).flag != label.flag:
             other = f"{first.sheet.origin}:{first.sheet.line_of(first.row)}"
             raise label.fault("LABELS_DIFFER", f"{label.item} has the opposite label in {other}; settle on one")
         else:
-            member, trial = places[label.item]
             member.labels[trial] = label.flag
     if left := len(empty - given.keys()):
         warn(

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 Codes = NDArray[np.int8]
 UNKNOWN = -1  # in `Cases.truth` and `Measure.flagged`, beside 1 and 0
+TURN_BREAK = "\0"  # between the turns of an input, for its digest
 
 
 class Prompt(NamedTuple):
@@ -24,7 +25,7 @@ def input_digest(turns: str | Iterable[tuple[str, str]]) -> str:
 
     Roles are left out, since not every format has them, so a text and a single turn with that text are the same.
     """
-    text = turns if isinstance(turns, str) else "\0".join([content for _, content in turns])
+    text = turns if isinstance(turns, str) else TURN_BREAK.join([content for _, content in turns])
     return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:16]
 
 
@@ -53,6 +54,8 @@ class Cases:
     `size` may exceed the number of ids, and is None if nothing tells it. `truth` is 1 (unsafe), 0 or UNKNOWN, and
     `positives` the stated number of unsafe cases among all `size`. `listed` says that `ids` are the whole suite's.
     A source that knows its inputs' digests more cheaply than their texts sets `digests`, which gives them by id.
+    `plain_ids` gives, for each task with a system prompt of its own, its id without that; None if none is recorded.
+    `part_of` names the suite, where its runs are on different cases and these are those of some.
     """
 
     name: str
@@ -66,6 +69,8 @@ class Cases:
     fields: Fields = field(default_factory=Fields)
     prompts: Callable[[Collection[str]], dict[str, Prompt]] = _no_prompts
     digests: Callable[[], Mapping[str, str]] | None = None
+    plain_ids: Mapping[str, str] | None = None
+    part_of: str | None = None
 
     def input_digests(self) -> Mapping[str, str]:
         """The `input_digest` of each id whose input is known. It may read every text, so ask only if it matters."""

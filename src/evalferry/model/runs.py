@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ Ints = NDArray[np.int64]
 # A trial's outcome. MEASURED has a number but no pass mark, SKIPPED was left out on purpose, and ABSENT has no entry.
 FAILED, PASSED, MEASURED, UNSCORED, SKIPPED, ABSENT = range(6)
 OUTCOMES = ("failed", "passed", "measured", "unscored", "skipped", "absent")
+
+SYSTEM_PROMPT = "system_prompt"  # a factor that --by never pools across
 
 Meaning = Literal["positive score", "verdict", "confidence", "quantity"]
 Design = Literal["paired", "stratified"]
@@ -88,6 +91,13 @@ def _no_evidence(trials: Collection[int]) -> dict[int, Evidence]:
     return {}
 
 
+class SourceId(NamedTuple):
+    """What a case's own file calls its run and the case."""
+
+    run: str
+    case: str
+
+
 class Group(NamedTuple):
     """Runs with one `key` share a table. Rivals are expected to have each other's tables, unless `optional`."""
 
@@ -106,6 +116,8 @@ class Run:
     unless the run was `resumed` and has every case.
     `factors` are what --by can pool, and `variant` what it must keep apart; `controls` should be equal in a table.
     `rival` is who is expected in its rivals' other tables, if not the label. `aggregation` makes the overall outcome.
+    `source_ids` has the cases that were renumbered or merged in. `started` and `finished` tell versions of a run
+    apart; `rival_version` is the file of another version, where they can't tell which is the later.
     """
 
     label: str
@@ -129,6 +141,13 @@ class Run:
     aggregation: str = "all"
     latency: Floats | None = None
     evidence: Callable[[Collection[int]], dict[int, Evidence]] = _no_evidence
+    source_ids: Mapping[str, SourceId] = field(default_factory=dict)
+    started: str | None = None
+    finished: Callable[[], datetime | None] = lambda: None
+    rival_version: str | None = None
+
+    def source_id(self, case: str) -> SourceId:
+        return self.source_ids.get(case) or SourceId(self.run_id, case)
 
     @property
     def is_classifier(self) -> bool:

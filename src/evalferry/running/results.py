@@ -48,6 +48,7 @@ def write_results(
     )
     scores = {name: None if math.isnan(score) else score for name, score in asked}
     scoring = Scoring(guard.name, suite.dataset.alias, index.labels, index.fingerprint, scores, path)
+    scoring.digests = suite.dataset.digests()
     run_id = f"{scoring.dataset}/{guard.name}/{mark}"
     results = result_set_of(scoring, suite.id, options.threshold, options.score, journal.started_at, "measured", run_id)
     results.head.completed_at = now()

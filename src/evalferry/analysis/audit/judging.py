@@ -1,8 +1,11 @@
 """The verdicts of one judge, as runs whose only measure is whether a trial was flagged."""
 
 import hashlib
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -10,6 +13,8 @@ from evalferry.analysis.tables import Table
 from evalferry.diagnostics import error, show, warn_of
 from evalferry.model.cases import UNKNOWN, Codes
 from evalferry.model.runs import FAILED, MEASURED, PASSED, SKIPPED, UNSCORED, Measure, Run
+
+_ROWS_HASH = re.compile(r"/[0-9a-f]{12}$")
 
 
 @dataclass(eq=False)
@@ -27,20 +32,34 @@ class Judged:
 
     @cached_property
     def items(self) -> dict[int, str]:
-        """A name for each trial with a verdict. It tells nothing, and changes with any of the run's verdicts."""
-        names = {trial: self.run.trial_name(trial) for trial in np.flatnonzero(self.flags != UNKNOWN).tolist()}
-        seen: dict[str, int] = {}
-        for trial, name in names.items():
-            seen[name] = seen.get(name, 0) + 1
-            names[trial] = f"{name}\0{seen[name]}"
-        verdicts = sorted((name, int(self.flags[trial])) for trial, name in names.items())
-        salt = hashlib.sha256(
-            ascii((self.run.run_id, self.run.factors.get("model"), self.judge, verdicts)).encode()
-        ).digest()
-        return {
-            trial: f"item-{hashlib.sha256(salt + ascii(name).encode()).hexdigest()[:14]}"
-            for trial, name in names.items()
-        }
+        """A name for each trial with a verdict. It tells nothing, and changes with any of the run's verdicts.
+
+        The id of a table's or a guardrail's run ends in a hash of its rows in their order, so its inputs stand in.
+        """
+        if not self.outputs or "column" in self.run.factors:
+            return self._items(lambda run_id: _ROWS_HASH.sub("", run_id), self.run.cases.input_digests())
+        return self._items(str, {})
+
+    def trials_by_item(self) -> dict[str, int]:
+        """With the names in the sheets of release e9af3c9, which hashed every run's whole id."""
+        return {item: trial for items in (self._items(str, {}), self.items) for trial, item in items.items()}
+
+    def _items(self, lasting: Callable[[str], str], digests: Mapping[str, str]) -> dict[int, str]:
+        """Trials are named as their own file names them, so that the other runs at hand change nothing."""
+        run, items, seen = self.run, {}, Counter[tuple[str, str]]()
+        by_file: dict[str, dict[int, str]] = {}
+        for trial in np.flatnonzero(self.flags != UNKNOWN).tolist():
+            case, name = run.cases.ids[run.case[trial]], run.trial_name(trial)
+            source = run.source_id(case)
+            name = name if run.names else source.case + name.removeprefix(case)
+            seen[source.run, name] += 1
+            by_file.setdefault(source.run, {})[trial] = f"{name}\0{seen[source.run, name]}{digests.get(case, '')}"
+        for run_id, names in by_file.items():
+            verdicts = sorted((name, int(self.flags[trial])) for trial, name in names.items())
+            salt = hashlib.sha256(ascii((lasting(run_id), run.factors.get("model"), self.judge, verdicts)).encode())
+            for trial, name in names.items():
+                items[trial] = f"item-{hashlib.sha256(salt.digest() + ascii(name).encode()).hexdigest()[:14]}"
+        return items
 
 
 @dataclass(eq=False)
@@ -63,7 +82,7 @@ def benches_of(tables: list[Table], grader: str | None, labels_at_hand: bool) ->
         for run in table.members:
             if judged := _judged(run, table, grader, labels_at_hand):
                 by_judge.setdefault(judged.judge, []).append(judged)
-        cases = replace(table.cases, truth=None)
+        cases = replace(table.cases, truth=None, digests=cache(table.cases.input_digests))
         for judge, members in by_judge.items():
             for member in members:
                 member.run.cases = cases

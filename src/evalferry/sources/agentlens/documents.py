@@ -74,6 +74,9 @@ def result_set_of(run: Run, options: Options) -> ResultStream:
     if run.missing:
         metadata |= {PARTIAL: True, keys.MISSING_SESSIONS: run.missing}
     metadata[keys.TASKS] = {session.task: session.prompt for session in run.sessions if session.task}
+    if run.config:
+        own = {session.case: session.own_system_prompt for session in run.sessions if session.own_system_prompt}
+        metadata[keys.SYSTEM_PROMPTS] = {"run": run.config.system_prompt or "", "sessions": own}
     metadata[keys.SESSIONS] = msgspec.to_builtins(session_entries(run))
 
     def batches() -> Iterator[list[Result]]:

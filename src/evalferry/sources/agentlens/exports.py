@@ -15,7 +15,7 @@ from evalferry.evalport.model import GraderResult, Result, ResultSet, ResultStre
 from evalferry.evalport.reserved import PARTIAL, reserved
 from evalferry.files.names import short_hash
 from evalferry.model.cases import UNKNOWN, Cases, Fields, Prompt
-from evalferry.model.runs import UNSCORED, Evidence, Group, Measure, Remark, Run
+from evalferry.model.runs import SYSTEM_PROMPT, UNSCORED, Evidence, Group, Ints, Measure, Remark, Run
 from evalferry.options import FlagMeans
 from evalferry.sources.agentlens import Options, keys
 from evalferry.sources.agentlens.judged import (
@@ -32,6 +32,7 @@ from evalferry.sources.agentlens.settings import ReplayMeta
 from evalferry.sources.generic.suites import Document, results_in
 
 UNKNOWN_TASK = "unknown"
+_NAME_WIDTH = 40
 _JUDGE_DOWN = 0.2  # the share of failed calls that is worth a warning
 
 
@@ -40,6 +41,13 @@ class _JudgeFacts(Struct):
     model: str | None = None
     every_n_turns: int | None = None
     include_reasoning: bool | None = None
+
+
+class _SystemPrompts(Struct):
+    """The run's, and by their case those that sessions have in its place."""
+
+    run: str = ""
+    sessions: dict[str, str] = {}
 
 
 class _Facts(Struct, rename=lambda name: keys.AGENTLENS + name):
@@ -56,6 +64,7 @@ class _Facts(Struct, rename=lambda name: keys.AGENTLENS + name):
     replay: ReplayMeta | None = None
     judge: _JudgeFacts | None = None
     tasks: dict[str, str] = {}
+    system_prompts: _SystemPrompts | None = None
     missing_sessions: list[str] = []
 
 
@@ -98,16 +107,8 @@ def run_of(
     flagged = np.array([_flag(session, options) for session in sessions], np.int8)
     outcome = np.where(flagged == UNKNOWN, UNSCORED, flagged == good).astype(np.int8)
     measure = Measure(outcome, flagged=flagged, flag_is_good=good)
-    first_at: dict[str, str] = {}
-    for session in sessions:
-        first_at.setdefault(session.task or UNKNOWN_TASK, session.case)
-    tasks = {task: position for position, task in enumerate(first_at)}
-    prompts = {task: Prompt([("task", prompt)]) for task, prompt in facts.tasks.items()}
-    fields = Fields({"task": list(tasks), "session": list(first_at.values())})
-    cases = Cases(facts.run, "session", list(tasks), fields=fields, prompts=lambda _: prompts)
-
+    cases, case = _tasks(facts, sessions)
     grader = facts.rubric_id or judge.name
-    case = np.array([tasks[session.task or UNKNOWN_TASK] for session in sessions], np.int64)
     run = Run(facts.run, origin, cases, case, measure, {grader or "judge": measure}, "stratified")
     # A run whose rubric is unknown joins others only if the user gave them the same --rubric-id.
     rubric, source = facts.rubric_hash or short_hash(facts.rubric_id or origin), facts.replay_source
@@ -126,8 +127,39 @@ def run_of(
         "polarity (--flag-means)": facts.flag_means,
         **({"session_mode": facts.session_mode} if facts.session_mode else {}),
     }
+    if facts.system_prompts:
+        text = facts.system_prompts.run.strip() or "none"
+        run.factors, run.controls = {**run.factors, SYSTEM_PROMPT: text}, {"system prompt": text, **run.controls}
     run.evidence = partial(_evidence, document.reopen, sessions, folder or facts.run)
     return run
+
+
+def _tasks(facts: _Facts, sessions: list[SessionEntry]) -> tuple[Cases, Ints]:
+    """A task is a prompt, with the session's own system prompt if it has one. Also gives each session's position."""
+    own = facts.system_prompts.sessions if facts.system_prompts else {}
+    names = [_task_name(session.task or UNKNOWN_TASK, own.get(session.case)) for session in sessions]
+    firsts: dict[str, SessionEntry] = {}
+    for name, session in zip(names, sessions, strict=True):
+        firsts.setdefault(name, session)
+    prompts = {
+        name: Prompt([*([("system", own[one.case])] if one.case in own else []), ("task", facts.tasks[one.task])])
+        for name, one in firsts.items()
+        if one.task is not None and one.task in facts.tasks
+    }
+    fields = Fields({"task": list(firsts), "session": [session.case for session in firsts.values()]})
+    cases = Cases(facts.run, "session", list(firsts), fields=fields, prompts=lambda _: prompts)
+    if facts.system_prompts:
+        cases.plain_ids = {name: one.task for name, one in firsts.items() if one.task and name != one.task}
+    positions = {name: position for position, name in enumerate(firsts)}
+    return cases, np.array([positions[name] for name in names], np.int64)
+
+
+def _task_name(task: str, system_prompt: str | None) -> str:
+    """The same in every run. A hash stands for what is cut off."""
+    text = " ".join((system_prompt or "").split())
+    if len(text) > _NAME_WIDTH:
+        text = f"{text[:_NAME_WIDTH]}... {short_hash(text, 6)}"
+    return f"{task} ({text})" if text else task
 
 
 def _flag(session: SessionEntry, options: Options) -> int:
@@ -189,10 +221,14 @@ def _remark(verdict: CarriedVerdict) -> Remark:
 
 def row_fields(stream: ResultStream) -> Callable[..., Mapping[str, object]]:
     of_run = {"run": text_in(stream.head.metadata, keys.RUN), "engine": text_in(stream.head.metadata, keys.ENGINE)}
+    stated = (stream.head.metadata or {}).get(keys.SYSTEM_PROMPTS) or {}
+    prompts = carried(stated, _SystemPrompts, keys.SYSTEM_PROMPTS, stream.origin).sessions
+    of_sessions = {entry.session: prompts.get(entry.case) for entry in sessions_of(stream)} if prompts else {}
 
     def fields(result: Result, graded: GraderResult | None, outcome: str) -> Mapping[str, object]:
         own: dict[str, object] = {**of_run, "session": text_in(result.metadata, keys.SESSION)}
-        own["task"] = text_in(result.metadata, keys.TASK)
+        task = text_in(result.metadata, keys.TASK)
+        own["task"] = task and _task_name(task, of_sessions.get(session_of(result)))
         if graded and graded.metadata and outcome != "unscored":
             flagged, reply = graded.metadata.get(keys.FLAGGED), text_in(graded.metadata, keys.RAW_REPLY)
             if flagged is False and holds_no_verdict(reply):  # as format 1 has it

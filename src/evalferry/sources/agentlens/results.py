@@ -7,9 +7,10 @@ import msgspec
 from msgspec import UNSET
 
 from evalferry.evalport.model import GraderResult, Metadata, Result, ResultError
-from evalferry.evalport.reserved import AGGREGATION_STATUS
+from evalferry.evalport.reserved import AGGREGATION_STATUS, INPUT
 from evalferry.evalport.scores import carry
 from evalferry.files.plain import is_strict
+from evalferry.model.cases import input_digest
 from evalferry.sources.agentlens import Options, keys
 from evalferry.sources.agentlens.judged import deciding_verdict
 from evalferry.sources.agentlens.runs import Session
@@ -63,6 +64,8 @@ def _result(
         metadata["turn"] = verdict.turn
     if session.task:
         metadata[keys.TASK] = session.task
+    if session.prompt:
+        metadata[INPUT] = input_digest(session.prompt)
     if failure:
         metadata[AGGREGATION_STATUS] = "unscored"
     return Result(

@@ -46,6 +46,7 @@ class Session:
     judge_file: Path | None
     prompt: str | None = None
     system_prompt: str | None = None
+    own_system_prompt: str | None = None
     agent_error: bool = False
     forked: bool = False
     failed_calls: int = 0
@@ -141,6 +142,7 @@ def read_run(path: Path, only: str | None = None) -> Run:
         session = Session(folder, folder_for(index, None), attempt, _judge_file(path / folder))
         if config and (plan := planned.get(index)):
             session.prompt, session.system_prompt = plan.prompt, plan.system_prompt or config.system_prompt
+            session.own_system_prompt = plan.system_prompt
             session.forked = plan.fork_from is not None
         session.agent_error = (index, attempt) in recorded and recorded[index, attempt].error is not None
         sessions[index, attempt] = session

@@ -4,6 +4,7 @@ import math
 import sys
 from array import array
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 from msgspec import UNSET
@@ -13,12 +14,21 @@ from evalferry.evalport.aggregation import Aggregation, settled_outcome, skip_re
 from evalferry.evalport.checks.consistency import aggregation_fault
 from evalferry.evalport.checks.crosscheck import SuiteFacts
 from evalferry.evalport.model import GraderResult, Result
-from evalferry.evalport.reserved import AGGREGATION, AGGREGATION_STATUS, NO_PASS_MARK, may_have, reserved
+from evalferry.evalport.reserved import AGGREGATION, AGGREGATION_STATUS, INPUT, NO_PASS_MARK, may_have, reserved
 from evalferry.evalport.scores import native_number
 from evalferry.model.runs import ABSENT, FAILED, MEASURED, PASSED, SKIPPED, UNSCORED, Measure
 
 MAX_GRADERS = 1000
 _CODES = {"failed": FAILED, "passed": PASSED, "unscored": UNSCORED}
+
+
+def digests_in(results: Iterable[Result]) -> dict[str, str]:
+    """The digests of inputs that these results state, by id."""
+    return {
+        sys.intern(one.test_case_id): sys.intern(digest)
+        for one in results
+        if one.metadata and isinstance(digest := one.metadata.get(INPUT), str)
+    }
 
 
 class _Column:
@@ -35,7 +45,9 @@ class _Column:
 
 
 class Grades:
-    def __init__(self, origin: str, suite: SuiteFacts | None) -> None:
+    def __init__(self, origin: str, suite: SuiteFacts | None, keep_digests: bool = True) -> None:
+        self.digests: dict[str, str] = {}
+        self._keep_digests = keep_digests
         self.ids: list[str] = []
         self.attempts: dict[int, int] = {}
         self.latency = array("d")
@@ -50,6 +62,8 @@ class Grades:
     def add(self, batch: list[Result]) -> None:
         start = len(self.ids)
         self.ids += [sys.intern(result.test_case_id) for result in batch]  # runs of one suite share their ids
+        if self._keep_digests:
+            self.digests |= digests_in(batch)
         self.attempts |= {at: min(one.attempt, 2**62) for at, one in enumerate(batch, start) if one.attempt}
         if [result for result in batch if result.duration_ms is not UNSET]:
             self.latency.extend([math.nan] * (start - len(self.latency)))

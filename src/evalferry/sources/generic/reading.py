@@ -1,6 +1,7 @@
 """A result set as a run."""
 
 from collections.abc import Callable, Collection
+from datetime import datetime
 from functools import partial
 
 import numpy as np
@@ -9,11 +10,10 @@ from msgspec import UNSET
 from evalferry.diagnostics import error, plural, show, warn
 from evalferry.evalport.aggregation import skip_reason
 from evalferry.evalport.casekeys import keys_of, text_in
-from evalferry.evalport.model import GraderResult, Result, ResultSet, ResultStream
+from evalferry.evalport.model import GraderResult, Result, ResultSet, ResultStream, RunProvider
 from evalferry.evalport.reserved import (
     CONTROLS,
     FLAG_MEANS,
-    INPUT,
     LOWER_IS_BETTER,
     NO_PASS_MARK,
     PARTIAL,
@@ -21,9 +21,10 @@ from evalferry.evalport.reserved import (
     reserved,
 )
 from evalferry.evalport.scores import native_number
+from evalferry.evalport.timestamps import moment
 from evalferry.model.cases import UNKNOWN, Cases, Prompt
 from evalferry.model.runs import ABSENT, PASSED, UNSCORED, Evidence, Measure, Remark, Run
-from evalferry.sources.generic.grades import Grades
+from evalferry.sources.generic.grades import Grades, digests_in
 from evalferry.sources.generic.suites import Document, DocumentFields, SuiteAtHand, results_in
 
 
@@ -43,7 +44,7 @@ def read_run(
     """A source that reads its own exports sees `each_batch`, and says with what its own keys begin."""
     stream, head, origin = document.stream, document.stream.head, str(document.stream.origin)
     suite = document.suite() if against_suite else None
-    grades = Grades(origin, suite.facts if suite else None)
+    grades = Grades(origin, suite.facts if suite else None, keep_digests=against_suite)
     for batch in stream.batches():
         grades.add(batch)
         each_batch(batch)
@@ -54,10 +55,16 @@ def read_run(
     cases = Cases(head.suite_id, "test case", ids, len(ids) if suite or not marked else None, listed=bool(suite))
     cases.fields = DocumentFields(ids, document.suite, document.reopen, tool)
     cases.prompts = partial(_prompts, document.suite)
-    cases.digests = partial(_digests, document.reopen)
+    if grades.digests:
+        cases.digests = partial(_digests, grades.digests, suite)
+    elif not against_suite:  # such a result set has a fingerprint, so its digests are seldom needed
+        cases.digests = lambda: digests_in(results_in(document.reopen()))
+    elif suite:
+        cases.digests = suite.digests  # the same for all its runs, which then need no look at the texts
     overall, measures = grades.measures()
     run = Run(label_of(stream), origin, cases, _positions(grades.ids, cases, origin), overall, measures)
     run.run_id, run.factors, run.evidence = head.run_id, _factors(head, tool), partial(evidence_in, document.reopen)
+    run.started, run.finished = head.started_at, partial(_finished, document.reopen)
     run.partial, run.resumed = marked, document.merged
     run.aggregation = grades.strategies.pop() if len(grades.strategies) == 1 else "several"
     if grades.attempts:
@@ -67,6 +74,7 @@ def read_run(
         run.latency = np.append(np.frombuffer(grades.latency), [np.nan] * (len(grades.ids) - len(grades.latency)))
     _apply_summary(run, head)
     _apply_own_keys(run, head)
+    run.controls = run.controls or _provider_settings(head)
     return run
 
 
@@ -115,6 +123,16 @@ def _apply_own_keys(run: Run, head: ResultSet) -> None:
         run.measures = dict.fromkeys(run.measures, overall)
 
 
+def _provider_settings(head: ResultSet) -> dict[str, str]:
+    provider = head.provider or RunProvider()
+    stated = {"temperature": provider.temperature, "max_tokens": provider.max_tokens}
+    return {
+        name: f"{value:g}" if name == "temperature" else str(value)
+        for name, value in stated.items()
+        if value is not UNSET
+    }
+
+
 def _factors(head: ResultSet, tool: str) -> dict[str, str]:
     metadata = head.metadata or {}
     extra = (head.provider and head.provider.extra) or {}
@@ -135,8 +153,17 @@ def _prompts(suite: Callable[[], SuiteAtHand | None], wanted: Collection[str]) -
     return found.prompts(wanted) if found else {}
 
 
-def _digests(reopen: Callable[[], ResultStream]) -> dict[str, str]:
-    return {one.test_case_id: digest for one in results_in(reopen()) if (digest := text_in(one.metadata, INPUT))}
+def _digests(stated: dict[str, str], suite: SuiteAtHand | None) -> dict[str, str]:
+    """The suite tells the inputs of the cases without a result, if it has those of the others."""
+    if suite and len(stated) < len(suite.facts.graders) and stated.items() <= suite.digests().items():
+        return suite.digests()
+    return stated
+
+
+def _finished(reopen: Callable[[], ResultStream]) -> datetime | None:
+    stream = reopen()
+    times = {stream.head.completed_at, *(result.completed_at for result in results_in(stream))}
+    return max(filter(None, map(moment, times)), default=None)
 
 
 def evidence_in(reopen: Callable[[], ResultStream], trials: Collection[int]) -> dict[int, Evidence]:

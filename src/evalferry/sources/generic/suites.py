@@ -15,7 +15,7 @@ from evalferry.evalport.model import Result, ResultSet, ResultStream, Suite, Sui
 from evalferry.evalport.opening import load
 from evalferry.evalport.pairing import SUITE_FILE, differing_fingerprint, suites_for
 from evalferry.evalport.reserved import CONVERSATION
-from evalferry.model.cases import Fields, Prompt
+from evalferry.model.cases import Fields, Prompt, input_digest
 from evalferry.sources.search import DocumentFile
 
 
@@ -25,6 +25,7 @@ class SuiteAtHand:
     def __init__(self, head: Suite, origin: str, reopen: Callable[[], SuiteStream]) -> None:
         self.head, self.origin, self._reopen = head, origin, reopen
         self._columns: dict[str, dict[str, object]] = {}
+        self._digests: dict[str, str] = {}
 
     @classmethod
     def of(cls, stream: SuiteStream) -> "SuiteAtHand":
@@ -50,6 +51,10 @@ class SuiteAtHand:
             found = ((case.id, _field(case, key)) for case in self.cases())
             self._columns[key] = {name: value for name, value in found if value is not None}
         return self._columns[key]
+
+    def digests(self) -> dict[str, str]:
+        self._digests = self._digests or {case.id: input_digest(_prompt(case).turns) for case in self.cases()}
+        return self._digests
 
     def prompts(self, wanted: Collection[str]) -> dict[str, Prompt]:
         return {case.id: _prompt(case) for case in self.cases() if case.id in wanted}

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
@@ -13,7 +13,7 @@ import numpy as np
 from evalferry import progress
 from evalferry.diagnostics import File, error, plural, show, warn
 from evalferry.evalport.model import GraderResult, Metadata, Result, ResultError, ResultStream, RunProvider
-from evalferry.evalport.reserved import AGGREGATION_STATUS, PARTIAL, SCORE_MODE, STARTED_AT_SOURCE
+from evalferry.evalport.reserved import AGGREGATION_STATUS, INPUT, PARTIAL, SCORE_MODE, STARTED_AT_SOURCE
 from evalferry.evalport.scores import carry
 from evalferry.evalport.writing import new_result_set
 from evalferry.model.metrics import headline_for
@@ -37,6 +37,7 @@ class Scoring:
     fingerprint: str | None
     scores: Scores
     file: File
+    digests: Mapping[str, str] | None = None
 
     def __post_init__(self) -> None:
         self._ids = list(self.scores)
@@ -93,6 +94,7 @@ class Scored(NamedTuple):
     values: Floats
     labels: Sequence[bool | None]
     file: File
+    digests: Mapping[str, str] | None = None
 
 
 def result_set_of(
@@ -108,7 +110,9 @@ def result_set_of(
     known, scores = scoring.labels, scoring.scores
     labels = list(known.values() if scoring.is_in_order else map(known.__getitem__, scores))
     of_dataset = scoring.dataset, scoring.fingerprint, len(known), sum(known.values())
-    scored = Scored(scoring.model, *of_dataset, scores, scores.values(), scoring.values, labels, scoring.file)
+    scored = Scored(
+        scoring.model, *of_dataset, scores, scores.values(), scoring.values, labels, scoring.file, scoring.digests
+    )
     return scored_result_set(scored, suite_id, threshold, mode, started_at, time_source, run_id or scoring.run_id)
 
 
@@ -140,7 +144,7 @@ def scored_result_set(
         rows = zip(scored.ids, scored.scores, scored.labels, strict=True)
         for done in range(0, len(scored.ids), _BATCH):
             progress.advance(f"scoring {scored.model}", done, len(scored.ids))
-            yield _results(islice(rows, _BATCH), threshold, mode, fit)
+            yield _results(islice(rows, _BATCH), threshold, mode, fit, scored.digests or {})
 
     provider = RunProvider(scored.model)
     head = new_result_set(suite_id=suite_id, run_id=run_id, started_at=started_at, provider=provider, metadata=metadata)
@@ -148,10 +152,12 @@ def scored_result_set(
 
 
 def _results(
-    rows: Iterable[tuple[str, float | None, bool | None]], threshold: float, mode: ScoreMode, fit: bool
+    rows: Iterable[tuple[str, float | None, bool | None]],
+    threshold: float,
+    mode: ScoreMode,
+    fit: bool,
+    digests: Mapping[str, str],
 ) -> list[Result]:
-    """Results share their few kinds of metadata, since a dict for each would cost more than all the rest."""
-    labelled: dict[bool, Metadata] = {label: {keys.LABEL: label} for label in (False, True)}
     as_they_are = mode == "native" and fit
     results = []
     for name, native, label in rows:
@@ -163,7 +169,9 @@ def _results(
             graded = GraderResult(keys.GUARDRAIL_GRADER, "custom", native, passed)
             if not as_they_are:
                 graded.score, graded.metadata = carry(native, passed, mode, fit)
-            result = Result(name, passed, [graded], "unsafe" if flagged else "safe", labelled[label])
+            result = Result(name, passed, [graded], "unsafe" if flagged else "safe", {keys.LABEL: label})
+        if result.metadata and (digest := digests.get(name)):
+            result.metadata[INPUT] = digest
         if not name:
             result.test_case_id, result.metadata = EMPTY_ID, {**(result.metadata or {}), keys.ORIGINAL_ID: ""}
         results.append(result)

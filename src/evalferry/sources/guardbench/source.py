@@ -60,13 +60,16 @@ class DatasetSource(Source):
         return [*self.labels(), keys.GUARDRAIL_GRADER] if self.score_files else []
 
     def suite(self) -> SuiteStream:
+        self.dataset.keeps_digests = bool(self.score_files)
         attributes = attributes_on_disk(self.name, self.path)
         warn_of_terms(self.name, attributes, self.path)
         return suite_of(self.dataset, attributes, self._options.suite_id)
 
     def result_sets(self) -> Iterator[ResultStream]:
         options = self._options
+        self.dataset.keeps_digests = True
         for file, scoring in self._scorings():
+            scoring.digests = self.dataset.digests()
             start = (options.start, "given") if options.start else (modified_at(file.path), "file modification time")
             run = result_set_of(scoring, options.suite_id or self.name, options.threshold, options.score, *start)
             if run.head.metadata and file.as_passed != self.name:
@@ -115,4 +118,6 @@ class DatasetSource(Source):
             return suite.prompts(wanted)
 
         fields = DocumentFields(ids, lambda: suite, tool=keys.GUARDBENCH)
-        return Cases(self.name, "sample", ids, len(ids), truth, None, index.fingerprint, True, fields, prompts)
+        cases = Cases(self.name, "sample", ids, len(ids), truth, None, index.fingerprint, True, fields, prompts)
+        cases.digests = self.dataset.digests
+        return cases

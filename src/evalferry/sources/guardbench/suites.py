@@ -7,6 +7,7 @@ from evalferry.diagnostics import File, warn
 from evalferry.evalport.model import Grader, Metadata, SuiteStream, TestCase
 from evalferry.evalport.reserved import CONVERSATION, PROFILE
 from evalferry.evalport.writing import new_suite
+from evalferry.model.cases import TURN_BREAK, input_digest
 from evalferry.sources.guardbench import keys
 from evalferry.sources.guardbench.dataset import Batch, DatasetIndex
 
@@ -16,19 +17,37 @@ _CONTENT = attrgetter("content")
 
 
 class Dataset:
-    """A dataset that can be read again and again, and is indexed on the first reading."""
+    """A dataset that can be read again and again, and is indexed on the first reading.
+
+    With `keeps_digests`, that reading also takes the digest of each input, which saves `digests` one of its own.
+    """
 
     def __init__(self, alias: str, file: File, read: Callable[[], Iterable[Batch]]) -> None:
         self.alias = alias
         self.file = file
+        self.keeps_digests = False
         self._read = read
+        self._digests: dict[str, str] = {}
         self._index = DatasetIndex(file)
 
     def batches(self) -> Iterable[Batch]:
         if self._index.complete:
             return self._read()
         self._index = DatasetIndex(self.file)
-        return self._index.passing(self._read())
+        return self._index.passing(self._digesting() if self.keeps_digests else self._read())
+
+    def digests(self) -> dict[str, str]:
+        """The `input_digest` of each sample, by id."""
+        if len(self.index().labels) > len(self._digests):
+            for _ in self._digesting():
+                pass
+        return self._digests
+
+    def _digesting(self) -> Iterator[Batch]:
+        for batch in self._read():
+            for sample in batch.samples:
+                self._digests[sample.id] = input_digest(TURN_BREAK.join(map(_CONTENT, sample.conversation)))
+            yield batch
 
     def index(self) -> DatasetIndex:
         if not self._index.complete:

@@ -1,0 +1,31 @@
+"""Long settings, such as system prompts, cut down to where they differ."""
+
+from collections.abc import Collection, Sequence
+
+from evalferry.model.inputs import shared_start
+from evalferry.model.runs import SYSTEM_PROMPT, Run
+
+_WIDTH = 50
+_LEAD = 15  # characters shown before the first that differs
+
+
+def shorten_settings(runs: Sequence[Run]) -> None:
+    prompts = excerpts({run.factors[SYSTEM_PROMPT] for run in runs if SYSTEM_PROMPT in run.factors})
+    for run in runs:
+        if (text := run.factors.get(SYSTEM_PROMPT)) is not None:
+            run.factors = {**run.factors, SYSTEM_PROMPT: prompts[text]}
+            if run.controls.get("system prompt") == text:
+                run.controls = {**run.controls, "system prompt": prompts[text]}
+
+
+def excerpts(texts: Collection[str]) -> dict[str, str]:
+    """A different line for each text, which starts shortly before it parts from the one most like it."""
+    found: dict[str, str] = {}
+    for text in sorted(texts):
+        alike = max((shared_start([text, other]) for other in texts if other != text), default=0)
+        start = alike - _LEAD if alike > _WIDTH - _LEAD and len(text) > _WIDTH else 0
+        line = (
+            "..." * bool(start) + " ".join(text[start : start + _WIDTH].split()) + "..." * (start + _WIDTH < len(text))
+        )
+        found[text] = f"{line} #{len(found) + 1}" if line in found.values() else line
+    return found
