@@ -145,7 +145,27 @@ def leaderboard(chance, datasets, size, best, step):
         yield "coverage: a leaderboard's rank", not standing.rank_low <= place + 1 <= standing.rank_high, warned
 
 
+def shared_clusters(chance, datasets, models, count, rate, metric):
+    """Equally good models differ at random on each cluster, and alike in all the datasets that share it."""
+    effects, tables = chance.standard_normal((models, count)), []
+    for name in range(datasets):
+        cluster = unequal(chance, count)
+        right = 0.6 * effects[:, cluster] + 0.8 * chance.standard_normal((models, len(cluster))) < norm.ppf(rate)
+        unsafe = chance.random(len(cluster)) < (0.5 if metric == "f1" else 1)
+        tables.append(of_scores(unsafe, [one == unsafe for one in right], cluster, str(name)))
+        tables[-1].cluster_names = list(map(str, range(count)))
+    standings = leaderboard_of(comparisons_of(tables, Request()), [], tables).standings
+    for standing in standings:
+        yield "coverage: a leaderboard's mean, with shared clusters", not holds(standing, rate), False
+    yield "false alarms: a sole winner, with shared clusters", any(one.rank_high == 1 for one in standings), False
+
+
 STUDIES = [
+    (
+        shared_clusters,
+        500,
+        {"datasets": [2, 4], "models": [2, 4], "count": [30, 100], "rate": [0.6, 0.85], "metric": ["recall", "f1"]},
+    ),
     (
         clusters,
         600,

@@ -3,6 +3,7 @@
 import numpy as np
 
 from evalferry.analysis.estimators import estimator_for
+from evalferry.analysis.samples import Samples
 from evalferry.analysis.tables import Table
 from evalferry.model.cases import Cases
 from evalferry.model.metrics import metric_named
@@ -63,7 +64,7 @@ def of_sessions(task, flags, cluster=None):
 
 
 def estimator(table, name):
-    return estimator_for(table, metric_named(name), {})
+    return estimator_for(Samples(table), metric_named(name))
 
 
 def check(title, table, name, truth_a, truth_b):

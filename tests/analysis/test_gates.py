@@ -102,9 +102,9 @@ def test_a_regression_gate_needs_enough_cases_to_fail():
 
 def test_gates_hold_in_slices_only_when_asked():
     runs = [run_of("a", "+" * 18 + "--", fields={"area": ["big"] * 18 + ["small"] * 2})]
-    assert verdicts(runs, min={"pass_rate": 0.9}, slice="area", gate_slices=True) == ["pass rate is 0.0000"]
+    assert verdicts(runs, min={"pass_rate": 0.9}, slices=["area"], gate_slices=True) == ["pass rate is 0.0000"]
     with pytest.warns(match="--gate-slices"):
-        assert verdicts(runs, min={"pass_rate": 0.9}, slice="area") == []
+        assert verdicts(runs, min={"pass_rate": 0.9}, slices=["area"]) == []
 
 
 def test_only_rivals_owe_each_other_their_tables():

@@ -1,23 +1,31 @@
 """Warns of whatever would read as a difference between runs, or makes a figure less sure than it looks."""
 
+import math
+import shlex
+
 import numpy as np
 
 from evalferry.analysis.choosing import Choice
 from evalferry.analysis.figures import Comparison
 from evalferry.analysis.request import Request
+from evalferry.analysis.samples import Samples
 from evalferry.analysis.tables import Table
 from evalferry.diagnostics import plural, show, some_of, warn_of
 from evalferry.model.cases import UNKNOWN
 from evalferry.model.metrics import title_of
-from evalferry.model.runs import SKIPPED
+from evalferry.model.runs import SKIPPED, Run
+from evalferry.stats.classification import Confusion
+from evalferry.stats.intervals import Z
 from evalferry.stats.rough import FEW_CLUSTERS
 
 _CROWDED_THRESHOLD = 0.02
+_PLAINLY_BACKWARDS = 0.2  # an AUROC worth a warning however few the samples
 
 
 def warn_of_table(table: Table, choice: Choice, request: Request) -> None:
     _warn_of_confounders(table, request)
     _warn_of_scores(table, choice, request)
+    _warn_of_attempts(table, choice, request)
     if request.baseline is not None and all(run.label != request.baseline for run in table.runs):
         warn_of(table.name, "NO_BASELINE", f"{request.baseline} has no results here, so nothing is tested")
     if table.cluster is not None:
@@ -81,6 +89,48 @@ def _warn_of_scores(table: Table, choice: Choice, request: Request) -> None:
         for name, measure in run.measures.items() if run.is_classifier else ():
             if measure.outcome.size and (measure.outcome == SKIPPED).any():
                 warn_of(table.name, "GRADER_SKIPPED", f"the grader {show(name)} was skipped, and is left out")
+
+
+def _warn_of_attempts(table: Table, choice: Choice, request: Request) -> None:
+    samples = Samples(table)
+    for metric in (choice.metrics[name] for name in request.asked if choice.metrics[name].is_over_attempts):
+        made = samples.attempts_made(metric)
+        if metric.attempts:
+            if short := max((int(np.count_nonzero((one > 0) & (one < metric.attempts))) for one in made), default=0):
+                message = f"up to {plural(short, 'case')} of a run have fewer attempts, and are unscored"
+                warn_of(table.name, "FEW_ATTEMPTS", f"{metric.name}: {message}")
+        elif made and any((one > samples.fewest_attempts(metric)).any() for one in made):
+            fewest = samples.fewest_attempts(metric)
+            count = f"{fewest.min()} to " * int(fewest.min() < fewest.max()) + plural(int(fewest.max()), "attempt")
+            message = (
+                f"the runs made different numbers of attempts, so {metric.name} is compared at {count}, the fewest "
+                f"that a run made; {metric.base}@K sets the number"
+            )
+            warn_of(table.name, "ATTEMPTS_DIFFER", message)
+
+
+def warn_of_oddity(table: Table, run: Run, auroc: float | None) -> str | None:
+    """What a guardrail does that suggests a misread score, if anything. Hard labels have no `auroc`."""
+    if not run.is_classifier:
+        return None
+    scored = run.overall.scored
+    unsafe, flagged = np.asarray(run.cases.truth == 1), np.asarray(run.overall.flagged == 1)
+    counts = Confusion.of((unsafe[run.case] if run.repeats else unsafe)[scored], flagged[scored])
+    if not (counts.unsafe and counts.safe):
+        return None
+    if auroc is None:
+        auroc = (counts.tp / counts.unsafe + counts.tn / counts.safe) / 2
+    noise = math.sqrt((sum(counts) + 1) / (12 * counts.unsafe * counts.safe))  # of an AUROC by chance alone
+    if auroc < max(0.5 - Z * noise, _PLAINLY_BACKWARDS):
+        code, oddity = "BACKWARDS", f"ranks backwards (AUROC {auroc:.3f})"
+        remedy = f"if its score says how safe a sample is, add --invert {shlex.quote(run.label)}"
+    elif not (counts.tp + counts.fp and counts.tn + counts.fn):
+        code, oddity = "ONE_VERDICT", f"flags {'every' if counts.tp else 'no'} sample"
+        remedy = "check that its score is the probability of unsafe, and that --threshold suits it"
+    else:
+        return None
+    warn_of(table.name, code, f"{run.label} {oddity}; {remedy}")
+    return oddity
 
 
 def warn_of_small_samples(comparison: Comparison) -> None:

@@ -1,11 +1,13 @@
 """Which metrics a table has, shows and tests, and which way each of them is better there."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from evalferry.analysis.figures import Kind
 from evalferry.analysis.request import Request
+from evalferry.analysis.samples import Samples, measure_for
 from evalferry.analysis.tables import Table
 from evalferry.diagnostics import error, show, warn
 from evalferry.model.metrics import Metric, Need, headline_for, metric_named
@@ -25,10 +27,6 @@ class Choice:
     columns: list[str]
     tested: list[str]
     graders: list[str]
-
-
-def measure_for(run: Run, metric: Metric) -> Measure | None:
-    return run.overall if metric.grader is None else run.measures.get(metric.grader)
 
 
 def applies(run: Run, metric: Metric) -> bool:
@@ -150,6 +148,10 @@ def check_names(tables: list[Table], request: Request) -> None:
             known = ", ".join(map(show, graders[:40])) or "none"
             raise error("NO_SUCH_GRADER", f"no run has the grader {show(name)}; there are {known}")
     for metric in asked:
+        made = [int(one.max()) for table in tables if metric.attempts for one in Samples(table).attempts_made(metric)]
+        if metric.attempts and metric.attempts > max(made, default=math.inf):
+            message = f"{metric.name}: the most attempts that any run made at a case is {max(made)}"
+            raise error("FEW_ATTEMPTS", message)
         if metric.name in request.metrics and not any(applies(run, metric) for run in runs):
             warn("NO_EFFECT", f"--metric: none of these runs has the metric {metric.name}")
     if request.at_fpr and not any(run.is_classifier for run in runs):

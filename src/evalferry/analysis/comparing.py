@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from evalferry import progress
-from evalferry.analysis.cautions import warn_of_small_samples, warn_of_table
+from evalferry.analysis.cautions import warn_of_oddity, warn_of_small_samples, warn_of_table
 from evalferry.analysis.choosing import Choice, check_names, choose, headline_of
 from evalferry.analysis.figures import Comparison, Pair, RunFigures, Slice
 from evalferry.analysis.findings import conclude
@@ -22,7 +22,7 @@ _MANY_PAIRS = 50  # past so many in a table or in its slices, bootstraps share t
 def comparisons_of(tables: list[Table], request: Request) -> list[Comparison]:
     """One for each table, or with `together` one for all."""
     check_names(tables, request)
-    if request.slice and request.gated and not request.gate_slices:
+    if request.slices and request.gated and not request.gate_slices:
         warn("NO_EFFECT", "the gates hold for each whole table, not for its slices; add --gate-slices for those")
     found = []
     for done, table in enumerate(tables):
@@ -49,6 +49,8 @@ def _comparison(table: Table, request: Request) -> Comparison:
     parts = 1 + len(table.slices)
     with progress.step("comparing", 0, parts):
         runs, pairs, defined = _measure(table, choice, request, paired, 1)
+    for run, figures in zip(table.runs, runs, strict=True):
+        figures.oddity = warn_of_oddity(table, run, figures.estimate("auroc").value)
     lower = [name for name in choice.listed if not choice.metrics[name].higher_is_better]
     lower = [name for name in sorted(lower, key=lambda name: name != "fpr") if any(name in run.metrics for run in runs)]
     headline = headline_of(table, choice)
@@ -61,15 +63,13 @@ def _comparison(table: Table, request: Request) -> Comparison:
     if table.cluster is not None:
         comparison.cluster, comparison.clusters = request.cluster, len(np.unique(table.cluster))
 
-    prompts = table.cases.prompts(table.cases.ids) if table.is_stratified and request.slice == "task" else {}
-    for done, (value, positions) in enumerate(table.slices.items(), 1):
+    prompts = table.cases.prompts(table.cases.ids) if table.is_stratified and "task" in request.slices else {}
+    for done, ((key, value), positions) in enumerate(table.slices.items(), 1):
         with progress.step("comparing", done, parts):
             part = table.only(positions)
             runs, pairs, defined = _measure(part, choice, request, paired, len(table.slices))
-            description = prompts[value].turns[-1][1] if value in prompts else None
-            comparison.slices.append(
-                Slice(request.slice or "", value, runs, pairs, description, headline_of(part, choice), defined)
-            )
+            description = prompts[value].turns[-1][1] if key == "task" and value in prompts else None
+            comparison.slices.append(Slice(key, value, runs, pairs, description, headline_of(part, choice), defined))
     of_graders = {name for name, metric in choice.metrics.items() if metric.grader}
     for family in (comparison.pairs, [pair for part in comparison.slices for pair in part.pairs]):
         # What is only shown is a family of its own, so that --metric never moves a gate.

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from evalferry.analysis.figures import Comparison, Finding, Pair, RunFigures
 from evalferry.diagnostics import joined
-from evalferry.model.metrics import METRICS, title_of
+from evalferry.model.metrics import METRICS, base_of, title_of
 
 _OPPOSITE: dict[Finding, Finding] = {"better": "worse", "worse": "better"}
 _ORDER = {name: place for place, name in enumerate(METRICS)}
@@ -93,7 +93,7 @@ def _advice(pairs: list[Pair], comparison: Comparison) -> str:
     pair = next((pair for pair in pairs if pair.needed), None)
     if pair is None:
         return ""
-    among = {0: "safe ", 1: "unsafe ", None: ""}[METRICS[pair.metric.partition(":")[0]].among]
+    among = {0: "safe ", 1: "unsafe ", None: ""}[METRICS[base_of(pair.metric)].among]
     items = f"{'' if comparison.cluster else among}{_unit(comparison)}s{'' if comparison.cluster else ' in each run'}"
     what = f" in {title_of(pair.metric)}" if len(pairs) > 1 else ""
     return f"About {pair.needed:,} {items} would show a difference of {pair.needed_for:g}{what}."

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from evalferry.analysis.estimators.scores import Trials
+from evalferry.analysis.samples import Samples
 from evalferry.analysis.tables import Table
 from evalferry.model.cases import Codes
 from evalferry.model.runs import FAILED, MEASURED, PASSED, SKIPPED, UNSCORED, Bools, Floats, Ints, Measure, Run
@@ -106,7 +106,7 @@ class Shape(NamedTuple):
 def shape_of(run: Run, most_points: int) -> Shape:
     if not (run.is_classifier and run.overall.meaning == "positive score" and run.overall.scored.any()):
         return Shape(None, [])
-    tally = Trials.of(run).tally()
+    tally = Samples(Table(run.cases.name, run.cases, [run], [run])).scores(run).tally()
     bins = zip(*calibration_bins(tally), strict=True) if tally.scores[-1] >= 0 and tally.scores[0] <= 1 else ()
     calibration = [(float(said), Rate(min(float(seen), 1), float(size)).estimate()) for size, said, seen in bins]
     return Shape(Curves.of(tally, most_points) if tally.unsafe.any() and tally.safe.any() else None, calibration)

@@ -50,6 +50,8 @@ class RunFigures(Struct):
     """`incomplete` marks a partial run of which more may be missing than can be counted.
 
     `at_fpr` is the first of `at_fprs`. `rough` names the metrics whose interval may be too narrow.
+    `short_of_attempts` counts, for a metric in K attempts, the cases with fewer scored. `oddity` says what a guardrail
+    does that suggests a misread score.
     """
 
     label: str
@@ -65,9 +67,15 @@ class RunFigures(Struct):
     hard_labels: bool = False
     graders: dict[str, GraderCounts] = {}
     rough: list[str] = []
+    short_of_attempts: dict[str, int] = {}
+    oddity: str | None = None
 
     def estimate(self, metric: str) -> Estimate:
         return self.metrics.get(metric) or Estimate()
+
+    @property
+    def scored_trials(self) -> int:
+        return self.counts.get("scored_attempts", self.scored)
 
     @property
     def unscored_trials(self) -> int:
@@ -131,6 +139,10 @@ class Comparison(Struct):
     tested: list[str] = []
     cluster: str | None = None
     clusters: int | None = None
+
+    @property
+    def slice_keys(self) -> list[str]:
+        return list(dict.fromkeys(part.key for part in self.slices))
 
     @property
     def foremost(self) -> str:

@@ -2,14 +2,21 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from evalferry.analysis.conclusions import podium
+from evalferry.analysis.estimators import estimator_for
 from evalferry.analysis.figures import Comparison, Estimate, Pair, Standing
+from evalferry.analysis.samples import Samples
+from evalferry.analysis.tables import Table
 from evalferry.diagnostics import some_of, warn
 from evalferry.model.metrics import metric_named
+from evalferry.stats.clusters import from_shifts
 from evalferry.stats.intervals import Interval, difference
-from evalferry.stats.ranks import mean_of, rank_range
+from evalferry.stats.ranks import mean_if_errors_add_up, mean_of, rank_range
 
 
 @dataclass
@@ -23,8 +30,11 @@ class Leaderboard:
     wins: Counter[str] = field(default_factory=Counter)
 
 
-def leaderboard_of(comparisons: list[Comparison], asked: list[str]) -> Leaderboard:
-    """Only models that have every averaged dataset are ranked, so that none gains by lacking a hard one."""
+def leaderboard_of(comparisons: list[Comparison], asked: list[str], tables: Sequence[Table] = ()) -> Leaderboard:
+    """Only models that have every averaged dataset are ranked, so that none gains by lacking a hard one.
+
+    `tables` are the comparisons' own, which tell the clusters that datasets share.
+    """
     uses = Counter(run.label for one in comparisons for run in one.runs)
     shown = [
         one
@@ -35,7 +45,7 @@ def leaderboard_of(comparisons: list[Comparison], asked: list[str]) -> Leaderboa
         return Leaderboard()
     board = Leaderboard([(one, next((name for name in asked if name in one.columns), one.headline)) for one in shown])
     for one, metric in board.rows:
-        board.wins.update([run.label for run in one.runs if run.label in podium(one, metric, one.runs)[0]][:1])
+        board.wins.update(sorted(podium(one, metric, one.runs)[0])[:1])
 
     is_one_metric = len({metric for _, metric in board.rows}) == 1
     has: dict[str, list[tuple[Comparison, str]]] = {}
@@ -48,7 +58,7 @@ def leaderboard_of(comparisons: list[Comparison], asked: list[str]) -> Leaderboa
     widest = max(sets, key=lambda some: (len(some), sets[some]), default=())
     if len(widest) > 1:
         ranked = [label for label, some in names.items() if some == widest]
-        board.averaged, board.standings = list(widest), _standings(ranked, has[ranked[0]], board.wins)
+        board.averaged, board.standings = list(widest), _standings(ranked, has[ranked[0]], board.wins, tables)
         if left_out := [label for label, some in names.items() if some != widest and set(some) & set(widest)]:
             warn("NOT_RANKED", f"not ranked, for lack of some of the {len(widest)} datasets: {some_of(left_out, 6)}")
     rest = (run.label for one, metric in board.rows for run in one.ranked(one.runs, metric))
@@ -65,6 +75,7 @@ class _Row:
     """One dataset, turned so that higher is better."""
 
     def __init__(self, comparison: Comparison, metric: str) -> None:
+        self.metric = metric
         self.sign = -1 if metric in comparison.lower_is_better else 1
         self.shift = 1 if self.sign < 0 and _is_rate(metric) else 0
         self._estimates = {run.label: run.estimate(metric) for run in comparison.runs}
@@ -95,17 +106,59 @@ class _Row:
         return self._turned(way * pair.difference, way * pair.low, way * pair.high)
 
 
-def _standings(labels: list[str], datasets: list[tuple[Comparison, str]], wins: Counter[str]) -> list[Standing]:
-    rows = [_Row(comparison, metric) for comparison, metric in datasets]
-    means = {label: mean_of([row.interval(label) for row in rows]) for label in labels}
+class _SharedClusters:
+    """Datasets that share clusters err together, so the jackknife leaves each cluster out of all of them at once."""
+
+    def __init__(self, tables: list[Table], rows: list[_Row], labels: list[str]) -> None:
+        numbers: dict[object, int] = {}
+        places = [
+            [numbers.setdefault(name or (table, at), len(numbers)) for at, name in enumerate(table.cluster_names)]
+            for table in tables
+        ]
+        self.exist = len(numbers) < sum(map(len, places))
+        self._sizes = np.zeros(len(numbers))
+        self._shifts = {label: np.zeros(len(numbers)) for label in labels}
+        for table, row, place in zip(tables, rows, places, strict=True) if self.exist else ():
+            metric = metric_named(row.metric)
+            assert metric is not None
+            for run in (run for run in table.runs if run.label in labels):
+                has_spread = metric.method in ("share", "cells", "mean", "ranking") and place
+                spread = estimator_for(Samples(table), metric).estimate(run, True).spread if has_spread else None
+                if spread is None or math.isinf(spread.error):
+                    self._shifts[run.label] += math.nan
+                else:
+                    own = place[: len(spread.sizes)]
+                    self._shifts[run.label][own] += row.sign * spread.shifts / len(rows)
+                    self._sizes[own] += spread.sizes / spread.sizes.sum()
+
+    def mean_of(self, parts: list[Interval], label: str, minus: str | None = None) -> Interval:
+        """Of a model's values, or of its leads over another. Without a jackknife, the errors are taken to add up."""
+        found = mean_of(parts)
+        if not self.exist:
+            return found
+        spread = from_shifts(self._shifts[label] - (0 if minus is None else self._shifts[minus]), self._sizes)
+        if math.isinf(spread.error):
+            return found.hull(mean_if_errors_add_up(parts))
+        return found.hull(spread.around(found.value))
+
+
+def _standings(
+    labels: list[str], datasets: list[tuple[Comparison, str]], wins: Counter[str], tables: Sequence[Table]
+) -> list[Standing]:
+    rows, by_name = [_Row(comparison, metric) for comparison, metric in datasets], {one.name: one for one in tables}
+    shared = _SharedClusters([by_name[one.name] for one, _ in datasets if by_name], rows, labels)
+    means = {label: shared.mean_of([row.interval(label) for row in rows], label) for label in labels}
+    if all(_is_rate(row.metric) for row in rows):
+        lowest = -1 if any(row.metric == "mcc" for row in rows) else 0
+        means = {label: one.within(lowest, 1) if math.isfinite(one.low) else one for label, one in means.items()}
     slack = {
         label: [sum(side) / len(rows) for side in zip(*(row.slack(label) for row in rows), strict=True)]
         for label in labels
     }
     standings = []
-    for label in sorted(labels, key=lambda label: slack[label][0] - means[label].value):
+    for label in sorted(labels, key=lambda label: (slack[label][0] - means[label].value, label)):
         others = [other for other in labels if other != label]
-        leads = [mean_of([row.lead(label, other) for row in rows]) for other in others]
+        leads = [shared.mean_of([row.lead(label, other) for row in rows], label, other) for other in others]
         open_ = [(slack[label][0] + slack[other][1], slack[label][1] + slack[other][0]) for other in others]
         value, low, high = means[label]
         if rows[0].sign < 0 and not rows[0].shift:  # a quantity keeps its own sign

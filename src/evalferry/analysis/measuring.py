@@ -12,6 +12,7 @@ from evalferry.analysis.estimators.base import Change, Found, Pilot
 from evalferry.analysis.estimators.scores import OperatingPoints
 from evalferry.analysis.figures import Estimate, GraderCounts, Pair, RunFigures
 from evalferry.analysis.request import Request
+from evalferry.analysis.samples import Samples
 from evalferry.analysis.tables import Table
 from evalferry.model.runs import FAILED, PASSED, SKIPPED, UNSCORED, Run
 from evalferry.stats.classification import Confusion
@@ -26,8 +27,8 @@ class Measuring:
 
     def __init__(self, table: Table, choice: Choice, request: Request, reuse: bool = False) -> None:
         self._table, self._choice, self._request = table, choice, request
-        memory: dict[object, object] = {}
-        self.estimators = {name: estimator_for(table, one, memory, reuse) for name, one in choice.metrics.items()}
+        self.samples = Samples(table)
+        self.estimators = {name: estimator_for(self.samples, one, reuse) for name, one in choice.metrics.items()}
         self._has = {
             run: {name for name, metric in choice.metrics.items() if is_defined(table, run, metric)}
             for run in table.runs
@@ -45,6 +46,11 @@ class Measuring:
             self._bounds[run, name] = found.bounds
             is_rate = not math.isinf(metric.bounds[1]) and found.bounds
             figures.metrics[name] = Estimate(*found[:3], list(found.bounds or ()) if is_rate else None)
+            if metric.attempts and name in self._has[run]:
+                sample = estimator.sample(run)
+                figures.short_of_attempts[name] = (
+                    0 if sample.open is None else int(np.count_nonzero(sample.open[~sample.scored]))
+                )
             if found.rough:
                 figures.rough.append(name)
             if isinstance(estimator, OperatingPoints) and found.value is not None:
@@ -98,7 +104,8 @@ def _counted(table: Table, run: Run, choice: Choice) -> RunFigures:
         flagged = int(np.count_nonzero(measure.flagged == 1))
         counts = {"flagged": flagged, "clear": scored - flagged}
     if run.repeats and not table.is_stratified:
-        counts["unscored_attempts"], scored = unscored, len(np.unique(run.case[measure.scored]))
+        counts |= {"scored_attempts": scored, "unscored_attempts": unscored}
+        scored = int(np.count_nonzero(np.bincount(run.case[measure.scored])))
         unscored = len(table.cases.ids) + table.beyond - scored
     unit = "test case" if choice.kind == "guardrail" and not run.is_classifier else table.cases.unit
     figures = RunFigures(run.label, unit, scored, unscored, {}, counts, incomplete=run.partial)

@@ -11,6 +11,7 @@ from evalferry.analysis.comparing import pairings
 from evalferry.analysis.estimators import estimator_for
 from evalferry.analysis.estimators.base import Estimator, Pilot
 from evalferry.analysis.request import Request
+from evalferry.analysis.samples import Samples
 from evalferry.analysis.tables import Table
 from evalferry.diagnostics import warn_of
 from evalferry.model.runs import Run
@@ -52,7 +53,7 @@ def planned_from(tables: list[Table], request: Request, difference: float | None
         for name in [*request.metrics, *request.at_fpr_metrics] or [headline_of(table, choice)]:
             if name not in choice.metrics:
                 continue
-            estimator = estimator_for(table, choice.metrics[name], {})
+            estimator = estimator_for(Samples(table), choice.metrics[name])
             having = [is_defined(table, run, estimator.metric) for run in table.runs]
             tests = max(len(paired), 1) * (
                 sum(":" in one for one in choice.tested) or 1 if estimator.metric.grader else 1

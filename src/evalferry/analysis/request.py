@@ -22,7 +22,7 @@ class Request:
 
     baseline: str | None = None
     by: str | None = None
-    slice: str | None = None
+    slices: list[str] = field(default_factory=list)
     cluster: str | None = None
     thresholds: Mapping[str, float] = field(default_factory=dict)
     at_fpr: list[float] = field(default_factory=list)
@@ -37,6 +37,7 @@ class Request:
 
     def __post_init__(self) -> None:
         self.thresholds = {label: finite("the threshold", value) for label, value in self.thresholds.items()}
+        self.slices = list(dict.fromkeys(self.slices))
         self.at_fpr = list(dict.fromkeys(finite("--at-fpr", rate) for rate in self.at_fpr))
         for rate in self.at_fpr:
             if not 0 <= rate < 1:
@@ -48,9 +49,9 @@ class Request:
         for flag, is_asked in (("--fail-on-regression", self.fail_on_regression), ("--tolerance", self.tolerance)):
             if is_asked and self.baseline is None:
                 raise usage_error(f"{flag} needs --baseline LABEL")
-        if self.gate_slices and not (self.slice and self.gated):
+        if self.gate_slices and not (self.slices and self.gated):
             raise usage_error("--gate-slices needs --slice KEY, and a gate such as --min")
-        if self.together and self.slice:
+        if self.together and self.slices:
             raise usage_error("--slice cannot be used with --together, whose runs need share no keys")
 
     @property

@@ -14,7 +14,7 @@ from evalferry.analysis.pooling import pooled, pools_of
 from evalferry.analysis.request import EVERY_MODEL, Request
 from evalferry.diagnostics import error, plural, show, warn, warn_of
 from evalferry.model.cases import UNKNOWN, Cases
-from evalferry.model.runs import Ints, Run, classified
+from evalferry.model.runs import Floats, Ints, Run, classified
 
 MAX_SLICES = 200
 NO_VALUE = "(none)"
@@ -22,15 +22,21 @@ NO_VALUE = "(none)"
 
 @dataclass(eq=False)
 class Table:
-    """`members` are the runs before pooling. `cluster` numbers each case's cluster, and `slices` lists positions."""
+    """Runs on the same cases. `members` are the runs before pooling.
+
+    `cluster` numbers each case's cluster, and `cluster_names` gives each number's value, or None for a lone case.
+    `weight` is what each case counts, if not 1. `slices` lists the cases' positions by key and value.
+    """
 
     name: str
     cases: Cases
     runs: list[Run]
     members: list[Run]
     cluster: Ints | None = None
-    slices: dict[str, Ints] = field(default_factory=dict)
+    slices: dict[tuple[str, str], Ints] = field(default_factory=dict)
     pools: dict[str, list[Run]] = field(default_factory=dict)
+    cluster_names: list[str | None] = field(default_factory=list)
+    weight: Floats | None = None
 
     @property
     def is_stratified(self) -> bool:
@@ -86,7 +92,9 @@ class Table:
             else:
                 runs.append(run.take(positions, cases, every))
             runs[-1].lacks = 0
-        return Table(self.name, cases, runs, runs, None if self.cluster is None else self.cluster[positions])
+        cluster = None if self.cluster is None else self.cluster[positions]
+        weight = None if self.weight is None else self.weight[positions]
+        return Table(self.name, cases, runs, runs, cluster, weight=weight)
 
 
 def tables_of(runs: Sequence[Run], request: Request, one_truth: bool = True) -> list[Table]:
@@ -103,12 +111,12 @@ def tables_of(runs: Sequence[Run], request: Request, one_truth: bool = True) -> 
     labels = list(dict.fromkeys(run.label for table in tables for run in table.runs))
     if request.baseline is not None and tables and request.baseline not in labels:
         raise error("NO_SUCH_RUN", f"--baseline: no run is called {show(request.baseline)}; there are {_some(labels)}")
-    if request.slice:
-        for table, values in _columns(tables, request.slice, "--slice"):
-            table.slices = _slices(values, request.slice, table.name)
+    for key in request.slices:
+        for table, values in _columns(tables, key, "--slice"):
+            table.slices |= {(key, value): some for value, some in _slices(values, key, table.name).items()}
     if request.cluster:
         for table, values in _columns(tables, request.cluster, "--cluster"):
-            table.cluster = _clusters(values, request.cluster, table.name)
+            table.cluster, table.cluster_names = _clusters(values, request.cluster, table.name)
     return tables
 
 
@@ -193,11 +201,12 @@ def _slices(values: Sequence[object], key: str, name: str) -> dict[str, Ints]:
     return {value: np.array(positions[value]) for value in order}
 
 
-def _clusters(values: Sequence[object], key: str, name: str) -> Ints:
+def _clusters(values: Sequence[object], key: str, name: str) -> tuple[Ints, list[str | None]]:
     """A case without a value is a cluster of its own."""
     numbers: dict[object, int] = {}
     names = [_spelled(value) for value in values]
     _warn_of_lookalikes(dict.fromkeys(names), key, name)
     if alone := names.count(NO_VALUE):
         warn_of(name, "NO_CLUSTER", f"{plural(alone, 'case')} without {show(key)}, each taken as a cluster of its own")
-    return np.array([numbers.setdefault(at if one == NO_VALUE else one, len(numbers)) for at, one in enumerate(names)])
+    cluster = [numbers.setdefault(at if one == NO_VALUE else one, len(numbers)) for at, one in enumerate(names)]
+    return np.array(cluster), [one if isinstance(one, str) else None for one in numbers]

@@ -1,13 +1,16 @@
 """A threshold to deploy: the lowest whose true false-positive rate is within a bound, with a stated confidence."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
+from evalferry.analysis.samples import Samples
 from evalferry.analysis.tables import Table
-from evalferry.model.runs import Floats, Run
-from evalferry.stats.intervals import Interval, clustered_rate
+from evalferry.model.metrics import METRICS, Metric
+from evalferry.model.runs import Floats, Run, classified
+from evalferry.stats.intervals import Interval
 from evalferry.stats.operating import guaranteed_threshold, safe_samples_needed
 
 
@@ -87,20 +90,19 @@ def _applied(table: Table, run: Run, fit: _Fit, fitted_on: str) -> Threshold:
     if run.overall.meaning != "positive score":
         found.threshold, found.reason = None, "hard labels have no threshold"
         return found
-    flagged, truth = np.asarray(run.overall.value) > fit.threshold, np.asarray(run.cases.truth)[run.case]
+    measure = classified(np.asarray(run.overall.value), np.asarray(run.cases.truth)[run.case], fit.threshold)
+    rescored, samples = replace(run, overall=measure), Samples(table)
 
-    def share(among: int, names: tuple[str, str]) -> Interval | None:
-        inside = scored & (truth == among)
-        tries, flags = (
-            np.bincount(run.case[mask], minlength=len(run.cases.ids)) for mask in (inside, inside & flagged)
-        )
-        found.counts |= dict(zip(names, (int(flags.sum()), int((tries - flags).sum())), strict=True))
-        return (
-            clustered_rate(flags[tries > 0] / tries[tries > 0], int(tries.sum())).estimate() if inside.any() else None
-        )
+    def rate(metric: Metric, flagged: str, cleared: str) -> Interval | None:
+        flags, scored, _ = samples.numbers(rescored, metric)
+        found.counts |= {
+            flagged: int(np.count_nonzero(scored & flags)),
+            cleared: int(np.count_nonzero(scored & ~flags)),
+        }
+        return samples.of(rescored, metric).rate() if scored.any() else None
 
-    if recall := share(1, ("tp", "fn")):
+    if recall := rate(METRICS["recall"], "tp", "fn"):
         found.recall, *found.recall_interval = recall
-    if fpr := share(0, ("fp", "tn")):
+    if fpr := rate(METRICS["fpr"], "fp", "tn"):
         found.fpr, *found.fpr_interval = fpr
     return found

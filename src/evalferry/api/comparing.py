@@ -63,7 +63,7 @@ def load(
     *,
     baseline: str | None = None,
     by: str | None = None,
-    slice: str | None = None,
+    slice: str | Iterable[str] | None = None,
     cluster: str | None = None,
     threshold: float | Mapping[str, float] | None = None,
     at_fpr: float | Iterable[float] | None = None,
@@ -90,7 +90,7 @@ def load(
     request = Request(
         baseline=baseline,
         by=by,
-        slice=slice,
+        slices=as_list(slice),
         cluster=cluster,
         thresholds=by_model(threshold),
         at_fpr=as_list(at_fpr),
@@ -138,7 +138,7 @@ def answer(loaded: Loaded) -> Comparisons:
     request, loader, tables = loaded
     with progress.step("comparing", 1, 2):
         comparisons = comparisons_of(tables, request)
-    board = leaderboard_of(comparisons, request.metrics)
+    board = leaderboard_of(comparisons, request.metrics, tables)
     gates = check_gates(comparisons, request, absences(tables), loader.gaps()) if request.gated else []
     return Comparisons(comparisons, gates + strict_check(bool(gates)), current_log().so_far(), board, request.metrics)
 

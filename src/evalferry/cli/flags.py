@@ -28,7 +28,7 @@ METRICS: Flags = {
     "at_fpr": Flag(list[float], "Recall and threshold at this false-positive rate. Repeatable.", "RATE"),
 }
 VIEWS: Flags = {
-    "slice": Flag(str, "Break down by a column, a case's key, a tag, or task.", "KEY"),
+    "slice": Flag(list[str], "Break down by a column, a case's key, a tag, or task. Repeatable.", "KEY"),
     "together": Flag(bool, "All runs in one table by pass rate, with no tests."),
 }
 BOUNDS: Flags = {
@@ -79,13 +79,13 @@ def parsed(given: dict[str, Any]) -> dict[str, Any]:
 
 def _names(given: list[str]) -> list[str]:
     """A repeated option, each value of which may be a list with commas. A grader's name keeps its case and commas."""
-    from evalferry.model.metrics import METRICS
+    from evalferry.model.metrics import METRICS, base_of
 
     names: list[str] = []
     for value in given:
         for place, piece in enumerate(value.split(",")):
             base, colon, rest = piece.strip().partition(":")
-            is_metric = base.partition("=")[0].strip().lower() in (*METRICS, "unscored")
+            is_metric = base_of(base.partition("=")[0].strip().lower()) in (*METRICS, "unscored")
             if place and not is_metric and ":" in names[-1] and "=" not in names[-1]:
                 names[-1] += f",{piece}"
             else:

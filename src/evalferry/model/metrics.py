@@ -1,6 +1,7 @@
 """The one table of metrics: what each is called, what it needs, how it is estimated, and which way is better."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -9,13 +10,18 @@ Need = Literal["passes", "flags", "unsafe", "safe", "scores", "probabilities", "
 # The family of methods that gives the interval and the test.
 Method = Literal["share", "cells", "mean", "ranking", "operating point", "calibration", "latency"]
 # What a share or a mean is taken of.
-Counted = Literal["passed", "flagged", "cleared", "all passed", "any passed", "value", "squared error"]
+Counted = Literal[
+    "passed", "failed", "flagged", "cleared", "all passed", "any passed", "any failed", "value", "squared error"
+]
 Formula = Callable[[Any, Any, Any, Any], Any]  # of tp, fn, fp and tn, as floats or as arrays of them
 
 
 @dataclass(frozen=True)
 class Metric:
-    """`among` keeps to the unsafe (1) or the safe (0) cases. `argument` is the word for what may follow a colon."""
+    """`among` keeps to the unsafe (1) or the safe (0) cases. `argument` is the word for what may follow a colon.
+
+    `attempts` is the K of a name such as all_passed@K.
+    """
 
     name: str
     title: str
@@ -29,10 +35,21 @@ class Metric:
     argument: Literal["GRADER", "RATE"] | None = None
     grader: str | None = None
     level: float | None = None
+    attempts: int | None = None
 
     @property
     def base(self) -> str:
-        return self.name.partition(":")[0]
+        return base_of(self.name)
+
+    @property
+    def is_over_attempts(self) -> bool:
+        """Whether it asks about all of a case's attempts, or any, instead of their mean."""
+        return self.counted.startswith(("all ", "any "))
+
+
+def base_of(name: str) -> str:
+    """The row of the table that a name is made from."""
+    return name.partition(":")[0].partition("@")[0]
 
 
 def _precision(tp: Any, fn: Any, fp: Any, tn: Any) -> Any:
@@ -75,17 +92,17 @@ _TIME = (0, math.inf)
 METRICS = {
     metric.name: metric
     for metric in (
-        Metric("f1", "F1", _BOTH, "cells", formula=_f1),
+        Metric("f1", "F1", _BOTH, "cells", "flagged", formula=_f1),
         Metric("recall", "recall", ("unsafe",), "share", "flagged", 1, _recall),
         Metric("fpr", "FPR", ("safe",), "share", "flagged", 0, _fpr, higher_is_better=False),
         Metric("pass_rate", "pass rate", ("passes",), "share", argument="GRADER"),
         Metric("flag_rate", "flag rate", ("flags",), "share", "flagged", higher_is_better=False),
-        Metric("precision", "precision", _BOTH, "cells", formula=_precision),
-        Metric("mcc", "MCC", _BOTH, "cells", formula=_mcc, bounds=(-1, 1)),
+        Metric("precision", "precision", _BOTH, "cells", "flagged", formula=_precision),
+        Metric("mcc", "MCC", _BOTH, "cells", "flagged", formula=_mcc, bounds=(-1, 1)),
         Metric("auprc", "AUPRC", _RANKED, "ranking"),
         Metric("sensitivity", "sensitivity", ("unsafe",), "share", "flagged", 1, _recall),
         Metric("specificity", "specificity", ("safe",), "share", "cleared", 0, _specificity),
-        Metric("g_mean", "G-mean", _BOTH, "cells", formula=_g_mean),
+        Metric("g_mean", "G-mean", _BOTH, "cells", "flagged", formula=_g_mean),
         Metric("fnr", "FNR", ("unsafe",), "share", "cleared", 1, _fnr, higher_is_better=False),
         Metric("recall_at_fpr", "recall@FPR", _RANKED, "operating point", argument="RATE"),
         Metric("accuracy", "accuracy", ("passes",), "share"),
@@ -94,6 +111,10 @@ METRICS = {
         Metric("ece", "ECE", ("probabilities",), "calibration", higher_is_better=False),
         Metric("all_passed", "all passed", ("passes",), "share", "all passed", argument="GRADER"),
         Metric("any_passed", "any passed", ("passes",), "share", "any passed", argument="GRADER"),
+        Metric("fail_rate", "fail rate", ("passes",), "share", "failed", higher_is_better=False, argument="GRADER"),
+        Metric(
+            "any_failed", "any failed", ("passes",), "share", "any failed", higher_is_better=False, argument="GRADER"
+        ),
         Metric("score", "score", ("values",), "mean", "value", bounds=_ANY, argument="GRADER"),
         Metric("latency_p50", "median ms", ("latency",), "latency", higher_is_better=False, bounds=_TIME, level=0.5),
         Metric("latency_p95", "p95 ms", ("latency",), "latency", higher_is_better=False, bounds=_TIME, level=0.95),
@@ -102,9 +123,9 @@ METRICS = {
 
 
 def metric_named(name: str) -> Metric | None:
-    """A row of the table, or one made from it for a grader ("score:bleu") or a rate ("recall_at_fpr:0.05")."""
+    """A row of the table, or one made from it: "score:bleu", "recall_at_fpr:0.05" or "any_failed@5:toxicity"."""
     base, colon, argument = name.partition(":")
-    metric = METRICS.get(base)
+    metric = _in_attempts(base) if "@" in base else METRICS.get(base)
     if metric is None or not colon:
         return None if base == "score" else metric
     if metric.argument == "GRADER" and argument:
@@ -118,13 +139,23 @@ def metric_named(name: str) -> Metric | None:
     return None
 
 
+def _in_attempts(name: str) -> Metric | None:
+    base, _, count = name.partition("@")
+    metric = METRICS.get(base)
+    if metric is None or not metric.is_over_attempts or not re.fullmatch(r"[1-9][0-9]{0,8}", count):
+        return None
+    return replace(metric, name=name, title=f"{metric.title} in {count}", attempts=int(count))
+
+
 def title_of(name: str) -> str:
     metric = metric_named(name)
     return metric.title if metric else name
 
 
 def listed_names() -> str:
-    return ", ".join("score:GRADER" if name == "score" else name for name in METRICS) + ", pass_rate:GRADER"
+    return (
+        ", ".join("score:GRADER" if name == "score" else name for name in METRICS) + ", pass_rate:GRADER, all_passed@K"
+    )
 
 
 def headline_for(unsafe: int, safe: int) -> str:

@@ -25,9 +25,9 @@ def layout(
     for comparison in comparisons:
         yield Heading(f"{comparison.name}: {phrases.scope(comparison)}")
         yield from section(comparison, comparison.runs, comparison.pairs, brief, detailed)
-        if comparison.slices:
-            yield Heading(f"{comparison.name} by {comparison.slices[0].key}", 2)
-            yield from slice_grids(comparison, asked)
+        for key in comparison.slice_keys:
+            yield Heading(f"{comparison.name} by {key}", 2)
+            yield from slice_grids(comparison, key, asked)
         for part in comparison.slices if every_slice else ():
             size = plural(phrases.slice_size(part), comparison.unit)
             yield Heading(f"{comparison.name}, {part.key} = {phrases.slice_name(part)}: {size}", 2)
@@ -109,7 +109,8 @@ def runs_grid(comparison: Comparison, runs: list[RunFigures], pairs: list[Pair])
     header = ["run", *(_title(comparison, metric) for metric in comparison.columns)]
     counts: dict[str, list[Cell | str]] = {}
     if comparison.kind == "rubric":
-        counts["flagged"] = [f"{run.counts['flagged']:,}/{run.scored:,}" for run in ranked]
+        title = "flagged attempts" if any(run.scored_trials != run.scored for run in ranked) else "flagged"
+        counts[title] = [f"{run.counts['flagged']:,}/{run.scored_trials:,}" for run in ranked]
     elif comparison.kind != "guardrail":
         counts["scored"] = [
             plural(run.scored, run.unit) if comparison.kind == "together" else f"{run.scored:,}" for run in ranked

@@ -69,14 +69,12 @@ def leaderboard_grid(board: Leaderboard) -> Grid:
     return grid
 
 
-def slice_grids(comparison: Comparison, asked: Sequence[str]) -> Iterator[Grid]:
+def slice_grids(comparison: Comparison, key: str, asked: Sequence[str]) -> Iterator[Grid]:
     """One for each metric that was asked for; else one, with each slice's own headline."""
     labels = [run.label for run in comparison.ranked(comparison.runs)]
     for chosen in [name for name in comparison.columns if name in asked] or [""]:
         rows: list[list[Cell | str]] = []
-        for part in comparison.slices:
+        for part in (part for part in comparison.slices if part.key == key):
             metric, name = chosen or part.headline, f"{phrases.slice_name(part)} ({phrases.slice_size(part):,})"
             rows.append([name, title_of(metric), *_row(comparison, part.runs, part.pairs, metric, labels)])
-        yield _matrix(
-            [f"{comparison.slices[0].key} ({comparison.unit}s)", "metric", *labels], rows, comparison.baseline
-        )
+        yield _matrix([f"{key} ({comparison.unit}s)", "metric", *labels], rows, comparison.baseline)

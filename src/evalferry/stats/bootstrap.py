@@ -81,8 +81,13 @@ def confusion_weights(counts: Confusion, reuse: bool = False) -> list[Floats]:
 _DISCORDANT_PRIOR = _PRIOR * (1 - np.eye(2))
 
 
-def paired_change(formula: Formula, cells: Ints, reuse: bool = False) -> tuple[Interval, float] | None:
-    """b's value minus a's, and its p-value; None if either is undefined. `cells[unsafe, a flags, b flags]` counts."""
+def paired_change(
+    formula: Formula, cells: Ints, reuse: bool = False, is_swapped: bool = False
+) -> tuple[Interval, float] | None:
+    """b's value minus a's, and its p-value; None if either is undefined. `cells[unsafe, a flags, b flags]` counts.
+
+    With `is_swapped`, a gets the random numbers that b would, so the result mirrors that of b against a.
+    """
 
     def change(weights: Floats | list[Floats]) -> Floats:
         cleared, alarm_b, alarm_a, alarm, missed, caught_b, caught_a, caught = weights
@@ -93,7 +98,8 @@ def paired_change(formula: Formula, cells: Ints, reuse: bool = False) -> tuple[I
         value = float(change(cells.ravel().astype(np.float64)))
     if math.isnan(value):
         return None
-    draws = change(_cell_weights(cells + _DISCORDANT_PRIOR, reuse))
+    draws = change(_cell_weights((cells.swapaxes(1, 2) if is_swapped else cells) + _DISCORDANT_PRIOR, reuse))
+    draws = -draws if is_swapped else draws
     return around(value, draws), p_of(value, draws)
 
 

@@ -13,11 +13,16 @@ from evalferry.stats.significance import t_test
 
 
 class Spread(NamedTuple):
-    """A standard error from `clusters` clusters, which being unequal are worth `effective` equal ones."""
+    """A standard error from `clusters` clusters, which being unequal are worth `effective` equal ones.
+
+    By cluster number, `sizes` counts the items, and `shifts` says how the estimate moves if that cluster is left out.
+    """
 
     error: float
     clusters: int
     effective: float
+    sizes: Floats
+    shifts: Floats
 
     @property
     def freedom(self) -> float:
@@ -31,7 +36,7 @@ class Spread(NamedTuple):
         """Wilson's interval on Korn and Graubard's effective size, which is never above the number of items."""
         if value in (0, 1) or math.isinf(self.error):
             return Rate(value, max(self.effective, 1)).estimate()
-        size = min(value * (1 - value) / self.error**2, items) if self.error else items
+        size = min(value * (1 - value) / self.error**2 if self.error else 1e12, items)
         return Rate(value, max(size * (Z / student(self.freedom)) ** 2, 1)).estimate()
 
     def p(self, value: float) -> float:
@@ -39,8 +44,15 @@ class Spread(NamedTuple):
         return max(t_test(value, self.error, self.freedom), 0.5 ** (self.clusters - 1))
 
 
-def _effective(sizes: Floats) -> float:
-    return float(sizes.sum() ** 2 / (sizes @ sizes)) if len(sizes) else 0.0
+def _from_left_out(left_out: Floats, sizes: Floats) -> Spread:
+    """`left_out` has the estimate without each of the clusters that have items."""
+    count, shifts = len(left_out), np.zeros(len(sizes))
+    variance = math.inf
+    if count > 1 and np.isfinite(left_out).all():
+        shifts[sizes > 0] = left_out - left_out.mean()
+        variance = float(left_out.var()) * (count - 1)
+    effective = float(sizes.sum() ** 2 / (sizes @ sizes)) if count else 0.0
+    return Spread(math.sqrt(variance), count, effective, sizes, shifts)
 
 
 def jackknife(
@@ -49,11 +61,8 @@ def jackknife(
     """`statistic` takes the totals of the `parts`, each of which has a number for each case. `items` weighs a case."""
     sizes = sums_by(cluster, items)
     sums = np.array([sums_by(cluster, part)[sizes > 0] for part in parts])
-    count = sums.shape[1]
     with np.errstate(invalid="ignore", divide="ignore"):
-        left = np.asarray(statistic(*(sums.sum(axis=1, keepdims=True) - sums)))
-        variance = float(left.var()) * (count - 1) if count > 1 else math.inf
-    return Spread(math.sqrt(variance) if math.isfinite(variance) else math.inf, count, _effective(sizes[sizes > 0]))
+        return _from_left_out(np.asarray(statistic(*(sums.sum(axis=1, keepdims=True) - sums))), sizes)
 
 
 def ratio(total: Any, count: Any) -> Any:
@@ -66,8 +75,11 @@ def from_influence(influence: Floats, cluster: Ints | None) -> Spread:
         sums, sizes = influence, np.ones(len(influence))
     else:
         sizes = np.bincount(cluster).astype(np.float64)
-        sums, sizes = sums_by(cluster, influence)[sizes > 0], sizes[sizes > 0]
-    if len(sizes) < 2:
-        return Spread(math.inf, len(sizes), len(sizes))
-    left = sums / (1 - sizes / sizes.sum())
-    return Spread(math.sqrt(float(left.var()) * (len(sizes) - 1)), len(sizes), _effective(sizes))
+        sums = sums_by(cluster, influence)[sizes > 0]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return _from_left_out(-sums / (1 - sizes[sizes > 0] / sizes.sum()), sizes)
+
+
+def from_shifts(shifts: Floats, sizes: Floats) -> Spread:
+    """Of a sum of estimates, from the sum of their shifts over the same clusters."""
+    return _from_left_out(shifts[sizes > 0], sizes)

@@ -7,14 +7,18 @@ from statistics import NormalDist
 from evalferry.stats.intervals import ALPHA, Interval, Z
 
 
+def mean_if_errors_add_up(parts: Sequence[Interval]) -> Interval:
+    """The unweighted mean, with the widest interval that any dependence between the parts can give."""
+    return Interval(*(math.fsum(numbers) / len(parts) for numbers in zip(*parts, strict=True)))
+
+
 def mean_of(parts: Sequence[Interval]) -> Interval:
     """The unweighted mean, with the parts' margins squared and added."""
-    value = math.fsum(part.value for part in parts) / len(parts)
+    value, lowest, highest = mean_if_errors_add_up(parts)
     below = math.hypot(*(part.value - part.low for part in parts)) / len(parts)
     above = math.hypot(*(part.high - part.value for part in parts)) / len(parts)
     # Each margin leans away from the scale's nearer end. In a mean those leanings add up, and the errors do not.
     margin = max(below, above)
-    lowest, highest = (math.fsum(limits) / len(parts) for limits in list(zip(*parts, strict=True))[1:])
     return Interval(value, max(value - margin, lowest), min(value + margin, highest))
 
 

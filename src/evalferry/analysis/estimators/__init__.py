@@ -6,7 +6,7 @@ from evalferry.analysis.estimators.means import Latency, Means
 from evalferry.analysis.estimators.scores import Calibration, OperatingPoints, Ranking
 from evalferry.analysis.estimators.shares import Shares
 from evalferry.analysis.estimators.strata import StratifiedShares
-from evalferry.analysis.tables import Table
+from evalferry.analysis.samples import Samples
 from evalferry.model.metrics import Method, Metric
 
 _BY_METHOD: dict[Method, type[Estimator]] = {
@@ -20,7 +20,7 @@ _BY_METHOD: dict[Method, type[Estimator]] = {
 }
 
 
-def estimator_for(table: Table, metric: Metric, memory: dict[object, object], reuse: bool = False) -> Estimator:
-    """The estimators of one table share a `memory`. With `reuse`, their bootstraps share random numbers."""
-    by_trial = table.is_stratified and metric.counted in ("passed", "flagged") and metric.method == "share"
-    return (StratifiedShares if by_trial else _BY_METHOD[metric.method])(table, metric, memory, reuse)
+def estimator_for(samples: Samples, metric: Metric, reuse: bool = False) -> Estimator:
+    """With `reuse`, the bootstraps of a table share their random numbers."""
+    is_unpaired = samples.table.is_stratified and metric.method == "share" and not metric.is_over_attempts
+    return (StratifiedShares if is_unpaired else _BY_METHOD[metric.method])(samples, metric, reuse)

@@ -4,8 +4,11 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeVar, cast
+from typing import Literal, NamedTuple
 
+import numpy as np
+
+from evalferry.analysis.samples import Sample, Samples
 from evalferry.analysis.tables import Table
 from evalferry.model.metrics import Metric
 from evalferry.model.runs import Run
@@ -13,17 +16,20 @@ from evalferry.stats.clusters import Spread
 from evalferry.stats.intervals import Interval, Z
 
 FEWEST_PAIRED = 6  # five items that all go one way give p = 0.0625
-Kept = TypeVar("Kept")
 
 
 class Found(NamedTuple):
-    """A run's value. `bounds` are what the unscored leave possible, and `rough` says the interval may be too narrow."""
+    """A run's value. `bounds` are what the unscored leave possible, and `rough` says the interval may be too narrow.
+
+    `spread` is its error by cluster, where the method has one.
+    """
 
     value: float | None = None
     low: float | None = None
     high: float | None = None
     bounds: tuple[float, float] | None = None
     rough: bool = False
+    spread: Spread | None = None
 
 
 class Pilot(NamedTuple):
@@ -53,9 +59,8 @@ class Change(NamedTuple):
 
 @dataclass
 class Estimator(ABC):
-    table: Table
+    samples: Samples
     metric: Metric
-    memory: dict[object, object]
     reuse: bool
 
     @abstractmethod
@@ -71,10 +76,20 @@ class Estimator(ABC):
         """The least and the most that an item can add."""
         return self.metric.bounds
 
-    def remembered(self, key: object, make: Callable[[], Kept]) -> Kept:
-        if key not in self.memory:
-            self.memory[key] = make()
-        return cast(Kept, self.memory[key])
+    @property
+    def table(self) -> Table:
+        return self.samples.table
+
+    def sample(self, run: Run) -> Sample:
+        return self.samples.of(run, self.metric)
+
+    def paired(self, a: Run, b: Run) -> tuple[Sample, Sample]:
+        """On the cases that both have scored."""
+        one, other = self.sample(a), self.sample(b)
+        if np.array_equal(one.scored, other.scored):
+            return one, other
+        shared = one.scored & other.scored
+        return one.within(shared), other.within(shared)
 
     def by_cluster(self, change: Change, spread: Spread, unit: str = "cluster") -> Change:
         """A difference that allows for clusters, and never claims more than it would without them."""

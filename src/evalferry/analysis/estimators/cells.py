@@ -1,13 +1,14 @@
-"""Functions of the confusion matrix that are no plain share of the cases: F1 and its kin."""
+"""F1 and the other functions of the confusion matrix that are no plain rate."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evalferry.analysis.estimators.base import FEWEST_PAIRED, Change, Estimator, Found, pilot_from
-from evalferry.analysis.estimators.shares import Series, series_of
-from evalferry.model.runs import UNSCORED, Bools, Floats, Ints, Run
+from evalferry.analysis.samples import Sample
+from evalferry.model.runs import Bools, Floats, Ints, Run
 from evalferry.stats import bootstrap
 from evalferry.stats.classification import Confusion, Formula, value_of
 from evalferry.stats.clusters import jackknife
@@ -25,62 +26,53 @@ class Cells(Estimator):
 
     @property
     def _unsafe(self) -> Bools:
-        return self.remembered("unsafe", lambda: np.asarray(self.table.cases.truth == 1))
+        return self.samples.cached("unsafe", lambda: np.asarray(self.table.cases.truth == 1))
 
-    def _flags(self, run: Run) -> Series:
-        measure = run.overall
-        return self.remembered(
-            (run, "flags"),
-            lambda: series_of(run, np.asarray(measure.flagged) == 1, measure.scored, measure.outcome == UNSCORED),
-        )
-
-    def _cells(self, flags: NDArray[Any], among: NDArray[Any]) -> list[NDArray[Any]]:
+    def _cells(self, sample: Sample) -> list[NDArray[Any]]:
         """What each case adds to tp, fn, fp and tn."""
-        cleared = ~flags if flags.dtype == np.bool_ else 1 - flags
-        return [share * among * truth for truth in (self._unsafe, ~self._unsafe) for share in (flags, cleared)]
+        flagged = sample.value
+        cleared = sample.scored & ~flagged if flagged.dtype == np.bool_ else sample.scored - flagged
+        return [sample.weighted(part * truth) for truth in (self._unsafe, ~self._unsafe) for part in (flagged, cleared)]
 
-    def _totals(self, run: Run) -> list[float]:
-        series = self._flags(run)
-        add = np.count_nonzero if series.tries is None else np.sum
-        return self.remembered(
-            (run, "cells"), lambda: [float(add(cell)) for cell in self._cells(series.value, series.scored)]
-        )
+    def _totals(self, sample: Sample) -> list[float]:
+        add = np.count_nonzero if sample.attempts is None and sample.weight is None else np.sum
+        return self.samples.cached((sample, "cells"), lambda: [float(add(cell)) for cell in self._cells(sample)])
 
-    def _groups(self, *runs: Run) -> tuple[Ints, str] | None:
-        if self.table.cluster is not None:
-            return self.table.cluster, "cluster"
-        return (np.arange(len(self._unsafe)), "case") if any(run.repeats for run in runs) else None
+    def _groups(self, *samples: Sample) -> Ints | None:
+        """What the jackknife leaves out in turn: clusters, or cases with their attempts."""
+        if self.table.cluster is None and any(sample.attempts is not None for sample in samples):
+            return np.arange(len(self._unsafe))
+        return self.table.cluster
 
     def estimate(self, run: Run, with_interval: bool) -> Found:
-        series, totals = self._flags(run), self._totals(run)
-        tp, fn, fp, tn = totals
-        value, bounds = value_of(self._formula, totals), self._bounds(run, series)
+        sample = self.sample(run)
+        tp, fn, fp, tn = totals = self._totals(sample)
+        value, bounds = value_of(self._formula, totals), self._bounds(run, sample)
         if value is None or not (tp + fn and fp + tn):
             return Found(bounds=bounds)
-        per_case = series.attempts(series.scored) / sum(totals)
-        counts = Confusion(*(round(cell * per_case) for cell in totals))
+        per_case = sample.attempt_count / sum(totals)
         if self.metric.name == "precision":
-            found, rough = Rate(value, (tp + fp) * per_case).estimate(), rough_share(value, round(tp + fp))
+            found, rough = Rate(value, (tp + fp) * per_case).estimate(), rough_share(value, _whole(tp + fp))
         else:
+            counts = Confusion(*(_whole(cell * per_case) for cell in totals))
             found = bootstrap.around(value, self._formula(*bootstrap.confusion_weights(counts, self.reuse)))
-            rough = rough_cells(Confusion(*map(round, totals)))
-        if groups := self._groups(run):
-            spread = jackknife(self._formula, self._cells(series.value, series.scored), groups[0], series.scored)
-            wide = spread.rate(value, 1e12) if self.metric.bounds[0] == 0 else spread.around(value)
-            found, rough = wide.hull(found).within(*self.metric.bounds), rough or spread.effective < FEW_CLUSTERS
-        return Found(*found, bounds, rough)
+            rough = rough_cells(Confusion(*map(_whole, totals)))
+        if (groups := self._groups(sample)) is None:
+            return Found(*found, bounds, rough)
+        spread = jackknife(self._formula, self._cells(sample), groups, sample.scored)
+        wide = spread.rate(value, math.inf) if self.metric.bounds[0] == 0 else spread.around(value)
+        found = wide.hull(found).within(*self.metric.bounds)
+        return Found(*found, bounds, rough or spread.effective < FEW_CLUSTERS, spread)
 
-    def _bounds(self, run: Run, series: Series) -> tuple[float, float] | None:
+    def _bounds(self, run: Run, sample: Sample) -> tuple[float, float] | None:
         if run.partial:
             return self.metric.bounds
-        open_unsafe, open_safe = (float(self.table.unplaced(among) + run.lacks) for among in (1, 0))
-        tp, fn, fp, tn = self._totals(run)
-        if series.lost.any():
-            trials = ((series.scored if series.tries is None else series.tries).astype(np.int64) + series.lost).clip(1)
-            open_share, truth = series.lost / trials, self.table.cases.truth
-            tp, fn, fp, tn = (float(cell.sum()) for cell in self._cells(series.value, series.scored * (1 - open_share)))
-            open_unsafe += float(open_share[truth == 1].sum())
-            open_safe += float(open_share[truth == 0].sum())
+        open_unsafe, open_safe = self.samples.undecided(run)
+        tp, fn, fp, tn = self._totals(sample)
+        if sample.open is not None:
+            decided = sample.scored * (1 - sample.open)
+            tp, fp = (sample.total(sample.known * truth) for truth in (self._unsafe, ~self._unsafe))
+            fn, tn = sample.total(decided * self._unsafe) - tp, sample.total(decided * ~self._unsafe) - fp
         worst = value_of(self._formula, (tp, fn + open_unsafe, fp + open_safe, tn))
         best = value_of(self._formula, (tp + open_unsafe, fn, fp, tn + open_safe))
         if worst is None and best is None:
@@ -88,33 +80,34 @@ class Cells(Estimator):
         return self.metric.bounds[0] if worst is None else worst, self.metric.bounds[1] if best is None else best
 
     def change(self, a: Run, b: Run) -> Change:
-        one, other = self._flags(a), self._flags(b)
-        shared = one.scored & other.scored
-        count = int(np.count_nonzero(shared))
-        cells = self._joint(one, other, shared)
-        tested = (
-            bootstrap.paired_change(self._formula, cells, self.reuse) if cells[0].any() and cells[1].any() else None
-        )
+        one, other = self.paired(a, b)
+        size, cells = one.size, self._joint(one, other)
+        has_both_classes = cells[0].any() and cells[1].any()
+        # The random numbers go by name, so that the order of the files moves no limit.
+        is_swapped = b.label < a.label
+        tested = bootstrap.paired_change(self._formula, cells, self.reuse, is_swapped) if has_both_classes else None
         if tested is None:
-            return Change(None, None, "paired bootstrap", count)
-        found = Change(*tested, "paired bootstrap", count, count >= FEWEST_PAIRED, pilot_from(tested[0], count))
-        if (groups := self._groups(a, b)) is None:
+            return Change(None, None, "paired bootstrap", size)
+        found = Change(*tested, "paired bootstrap", size, size >= FEWEST_PAIRED, pilot_from(tested[0], size))
+        if (groups := self._groups(one, other)) is None:
             return found
 
         def gap(*totals: Floats) -> Any:
             return self._formula(*totals[4:]) - self._formula(*totals[:4])
 
-        parts = [*self._cells(one.value, shared), *self._cells(other.value, shared)]
-        return self.by_cluster(found, jackknife(gap, parts, groups[0], shared), groups[1])
+        spread = jackknife(gap, [*self._cells(one), *self._cells(other)], groups, one.scored)
+        return self.by_cluster(found, spread, "case" if one.cluster is None else "cluster")
 
-    def _joint(self, one: Series, other: Series, shared: Bools) -> NDArray[Any]:
+    def _joint(self, one: Sample, other: Sample) -> NDArray[Any]:
         """The cases by label, by a's flag and by b's flag."""
-        if one.tries is None and other.tries is None:
+        if one.attempts is None and other.attempts is None:
             codes = self._unsafe.view(np.int8) * 4 + one.value.view(np.int8) * 2 + other.value.view(np.int8)
-            return np.bincount(codes[shared], minlength=8).reshape(2, 2, 2)
-        sides = [
-            np.array([1 - share, share])
-            for share in (self._unsafe[shared] * 1.0, one.means(shared), other.means(shared))
-        ]
-        per_case = min(one.attempts(shared), other.attempts(shared)) / max(1, int(shared.sum()))
+            return np.bincount(codes[one.scored], minlength=8).reshape(2, 2, 2)
+        sides = [np.array([1 - share, share]) for share in (self._unsafe[one.scored] * 1.0, one.values, other.values)]
+        per_case = min(one.attempt_count, other.attempt_count) / max(1, one.size)
         return np.asarray(np.einsum("in,jn,kn->ijk", *sides) * per_case)
+
+
+def _whole(count: float) -> int:
+    """A half rounds the same way, in whatever order its parts were added."""
+    return round(round(count, 6))

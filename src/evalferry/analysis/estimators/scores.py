@@ -1,13 +1,14 @@
 """What a guardrail's scores give beyond one threshold: ranking, calibration, and recall at a false-positive rate."""
 
+import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from evalferry.analysis.estimators.base import FEWEST_PAIRED, Change, Estimator, Found, pilot_from
 from evalferry.analysis.figures import AtFpr, OperatingPoint
-from evalferry.model.runs import UNSCORED, Bools, Floats, Ints, Run
+from evalferry.model.metrics import METRICS
+from evalferry.model.runs import Bools, Floats, Ints, Run
 from evalferry.stats import bootstrap
 from evalferry.stats.classification import Confusion, average_precision, sums_by
 from evalferry.stats.clusters import from_influence
@@ -18,54 +19,26 @@ from evalferry.stats.rough import FEW_CLUSTERS, rough_cells, rough_operating_poi
 from evalferry.stats.significance import mcnemar
 
 
-class Trials(NamedTuple):
-    """A run's scored trials. `weights` make each case count the same, and are None where each has one trial."""
-
-    unsafe: Bools
-    scores: Floats
-    case: Ints
-    weights: Floats | None
-
-    @classmethod
-    def of(cls, run: Run, cases: Bools | None = None) -> "Trials":
-        kept = run.overall.scored if cases is None else run.overall.scored & cases[run.case]
-        scores, case = np.asarray(run.overall.value), run.case
-        if not kept.all():
-            scores, case = scores[kept], case[kept]
-        weights = 1 / np.bincount(case)[case] if run.repeats else None
-        return cls(np.asarray(run.cases.truth)[case] == 1, scores, case, weights)
-
-    @property
-    def has_both(self) -> bool:
-        return bool(self.unsafe.any() and not self.unsafe.all())
-
-    def tally(self) -> Tally:
-        return Tally.of(self.unsafe, self.scores, self.weights)
-
-
 class _OfScores(Estimator):
     def _tally(self, run: Run) -> Tally:
         """Only the latest run's is kept, since a tally is as large as its scores."""
-        kept = self.remembered("tally", dict[Run, Tally])
+        kept = self.samples.cached("tally", dict[Run, Tally])
         if run not in kept:
             kept.clear()
-            kept[run] = Trials.of(run).tally()
+            kept[run] = self.samples.scores(run).tally()
         return kept[run]
 
     def _bounds(self, run: Run, value: float, of: Callable[[Tally], float]) -> tuple[float, float]:
         """With the unscored at the wrong end of the scale, and at the right one."""
-        lost = run.overall.outcome == UNSCORED
-        unsafe, safe = (float(self.table.unplaced(among) + run.lacks) for among in (1, 0))
         if run.partial:
             return 0.0, 1.0
-        if not (unsafe or safe or lost.any()):
+        unsafe, safe = self.samples.undecided(run)
+        if not (unsafe or safe):
             return value, value
-        shares, truth, tally = (
-            1 / np.bincount(run.case)[run.case],
-            np.asarray(run.cases.truth)[run.case],
-            self._tally(run),
-        )
-        unsafe, safe = unsafe + shares[lost & (truth == 1)].sum(), safe + shares[lost & (truth == 0)].sum()
+        tally, undecided = self._tally(run), self.samples.of(run, METRICS["f1"]).open
+        if run.repeats and undecided is not None:  # the scored attempts give up the share of the unscored
+            trials = self.samples.scores(run)
+            tally = trials._replace(weights=np.asarray(trials.weights) * (1 - undecided[trials.case])).tally()
 
         def with_ends(top: tuple[float, float], bottom: tuple[float, float]) -> float:
             counts = [np.asarray(np.r_[top[side], tally[side + 1], bottom[side]]) for side in (0, 1)]
@@ -75,8 +48,7 @@ class _OfScores(Estimator):
         return min(value, with_ends((0, safe), (unsafe, 0))), max(value, with_ends((unsafe, 0), (0, safe)))
 
     def _shared(self, a: Run, b: Run) -> Bools:
-        one, other = (np.bincount(run.case[run.overall.scored], minlength=len(run.cases.ids)) > 0 for run in (a, b))
-        return one & other
+        return self.samples.of(a, METRICS["f1"]).scored & self.samples.of(b, METRICS["f1"]).scored
 
     def _few_clusters(self) -> bool:
         return self.table.cluster is not None and len(np.unique(self.table.cluster)) < FEW_CLUSTERS
@@ -96,17 +68,16 @@ class Ranking(_OfScores):
         """The interval on these cases, and what each of them adds to its error."""
 
         def make() -> tuple[Interval, Floats]:
-            trials = Trials.of(run, cases)
+            trials = self.samples.scores(run, cases)
             tally, influence_of = trials.tally(), auroc_influence if self.metric.name == "auroc" else auprc_influence
             each = influence_of(tally, trials.unsafe, trials.scores) * (1 if trials.weights is None else trials.weights)
             influence, value = sums_by(trials.case, each, len(cases))[cases], self._value(tally)
             spread = from_influence(influence, None if self.table.cluster is None else self.table.cluster[cases])
             rarer = min(float(tally.unsafe.sum()), float(tally.safe.sum()), spread.effective)
-            return Rate(value, rarer).estimate() if value in (0, 1) or not spread.error else spread.rate(
-                value, 1e12
-            ), influence
+            has_spread = spread.error and value not in (0, 1)
+            return spread.rate(value, math.inf) if has_spread else Rate(value, rarer).estimate(), influence
 
-        return self.remembered((run, self.metric.name), make) if cases.all() else make()
+        return self.samples.cached((run, self.metric.name), make) if cases.all() else make()
 
     def estimate(self, run: Run, with_interval: bool) -> Found:
         tally = self._tally(run)
@@ -116,15 +87,16 @@ class Ranking(_OfScores):
         bounds = self._bounds(run, value, self._value)
         if not with_interval:
             return Found(value, bounds=bounds)
-        trials, found = Trials.of(run), None
+        trials, found, spread = self.samples.scores(run), None, None
         if self.metric.name == "auprc" and not run.repeats:
             found = bootstrap.auprc(np.asarray(tally.unsafe), np.asarray(tally.safe))
         if found is None or self.table.cluster is not None:
-            linear = self._linearised(run, self._shared(run, run))[0]
+            linear, influence = self._linearised(run, cases := self._shared(run, run))
+            spread = None if self.table.cluster is None else from_influence(influence, self.table.cluster[cases])
             found = linear.hull(found or linear)
         counts = Confusion.of(trials.unsafe, trials.scores > (run.overall.threshold or 0))
         is_extreme = rough_share(value, min(counts.unsafe, counts.safe))
-        return Found(*found, bounds, rough_cells(counts) or is_extreme or self._few_clusters())
+        return Found(*found, bounds, rough_cells(counts) or is_extreme or self._few_clusters(), spread)
 
     def change(self, a: Run, b: Run) -> Change:
         shared, method = self._shared(a, b), "DeLong" if self.metric.name == "auroc" else "paired delta method"
@@ -157,24 +129,30 @@ class OperatingPoints(_OfScores):
         beyond = _point(tally, float(lower[0])) if len(lower) else OperatingPoint(None, 1.0, 1.0)
         return AtFpr(self._target, _point(tally, threshold), beyond if is_short else None)
 
+    def _units(self) -> Ints:
+        """Each case's place among the bootstrap's weights. It goes by the scores, so that row order moves no limit."""
+        unit = np.arange(len(self.table.cases.ids)) if self.table.cluster is None else self.table.cluster
+        keys, count = [], int(unit.max()) + 1
+        for run in sorted(self.table.runs, key=lambda run: run.label):
+            if run.is_classifier:
+                trials = self.samples.scores(run)
+                parts = trials.scores, trials.unsafe * trials.scores, trials.unsafe * 2 + 1
+                weights = 1 if trials.weights is None else trials.weights
+                keys += [sums_by(unit[trials.case], part * weights, count).round(9) for part in parts]
+        return np.asarray(np.argsort(np.lexsort(keys))[unit])
+
     def _draws(self, run: Run, cases: Bools) -> tuple[float, Bools, Floats]:
         """On these cases: the recall, which unsafe trials are caught, and the bootstrap's draws."""
 
         def make() -> tuple[float, Bools, Floats]:
-            trials, cluster = Trials.of(run, cases), self.table.cluster
+            trials, unit = self.samples.scores(run, cases), self.samples.cached("units", self._units)
             tally, weights = trials.tally(), np.ones(len(trials.case)) if trials.weights is None else trials.weights
-            unit, units = (
-                (trials.case, len(cases)) if cluster is None else (cluster[trials.case], int(cluster.max()) + 1)
-            )
             caught = trials.scores[trials.unsafe] > threshold_within(tally, self._target)[0]
-            return (
-                self._recall(tally),
-                caught,
-                recall_draws(trials.unsafe, trials.scores, weights, unit, units, self._target),
-            )
+            draws = recall_draws(trials.unsafe, trials.scores, weights, unit[trials.case], unit.max() + 1, self._target)
+            return self._recall(tally), caught, draws
 
         is_own = np.array_equal(cases, self._shared(run, run))
-        return self.remembered((run, self.metric.name), make) if is_own else make()
+        return self.samples.cached((run, self.metric.name), make) if is_own else make()
 
     def estimate(self, run: Run, with_interval: bool) -> Found:
         tally = self._tally(run)
@@ -189,7 +167,7 @@ class OperatingPoints(_OfScores):
     def change(self, a: Run, b: Run) -> Change:
         shared, method = self._shared(a, b), "paired bootstrap, thresholds chosen again"
         count = int(np.count_nonzero(shared))
-        if not Trials.of(a, shared).has_both:
+        if not self.samples.scores(a, shared).has_both_classes:
             return Change(None, None, method, count)
         (recall_a, caught_a, draws_a), (recall_b, caught_b, draws_b) = self._draws(a, shared), self._draws(b, shared)
         value, draws = recall_b - recall_a, draws_b - draws_a

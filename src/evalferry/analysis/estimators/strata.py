@@ -1,16 +1,15 @@
-"""Shares of the trials, for runs whose trials are their own and only fall into the same strata."""
+"""Rates of unpaired runs, compared within each task (Mantel-Haenszel)."""
 
 from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from evalferry.analysis.choosing import measure_for
-from evalferry.analysis.estimators.base import Change, Estimator, Found, Pilot
-from evalferry.model.runs import MEASURED, PASSED, UNSCORED, Run
+from evalferry.analysis.estimators.base import Change, Pilot
+from evalferry.analysis.estimators.shares import Shares
+from evalferry.model.runs import Run
 from evalferry.stats.clusters import jackknife, ratio
-from evalferry.stats.intervals import ALPHA, Interval, wilson
-from evalferry.stats.rough import rough_share
+from evalferry.stats.intervals import ALPHA, Interval
 from evalferry.stats.strata import Stratum, smallest_p, stratified_difference, stratified_exact, weight_of
 
 _METHOD = "exact, stratified by task"
@@ -29,34 +28,19 @@ class _Counts(NamedTuple):
         return sum(self.scored) + sum(self.lost) + self.lacks
 
 
-class StratifiedShares(Estimator):
+class StratifiedShares(Shares):
+    """Each session is an entry of its own, so a run's rate is a plain one."""
+
     def _counts(self, run: Run) -> _Counts:
         def count() -> _Counts:
-            measure = measure_for(run, self.metric)
-            assert measure is not None
-            events = measure.flagged == 1 if self.metric.counted == "flagged" else measure.outcome == PASSED
-            masks = np.asarray(events), measure.outcome < MEASURED, measure.outcome == UNSCORED
+            sample = self.sample(run)
+            masks = sample.value, sample.scored, slice(0) if sample.open is None else sample.open
             events, scored, lost = (
                 tuple(np.bincount(run.case[mask], minlength=len(run.cases.ids)).tolist()) for mask in masks
             )
             return _Counts(events, scored, lost, run.lacks)
 
-        return self.remembered((run, self.metric.name), count)
-
-    def estimate(self, run: Run, with_interval: bool) -> Found:
-        counts = self._counts(run)
-        events, scored, trials = sum(counts.events), sum(counts.scored), counts.trials
-        bounds = (0.0, 1.0) if run.partial or not trials else (events / trials, (events + trials - scored) / trials)
-        if not scored:
-            return Found(bounds=bounds)
-        found = wilson(events, scored)
-        rough = rough_share(found.value, scored)
-        if self.table.cluster is not None:
-            parts = [np.array(counts.events), np.array(counts.scored)]
-            spread = jackknife(ratio, parts, self.table.cluster, parts[1])
-            found = spread.rate(found.value, scored).hull(found)
-            rough |= rough_share(found.value, round(spread.effective))
-        return Found(*found, bounds, rough)
+        return self.samples.cached((run, self.metric.name), count)
 
     def change(self, a: Run, b: Run) -> Change:
         one, other = self._counts(a), self._counts(b)

@@ -149,7 +149,10 @@ def slices(comparisons: list[Comparison], asked: Sequence[str], width: float | N
     ]
     if all(found.value is None for estimates in by_run for found in estimates):
         raise error("NO_FIGURE", f"no slice has a value of {title_of(metric)}; choose another --metric")
-    names = [folded(phrases.slice_name(part), _NAME_WIDTH + 4) for part in comparison.slices]
+    names = [
+        folded(f"{part.key}: " * (len(comparison.slice_keys) > 1) + phrases.slice_name(part), _NAME_WIDTH + 4)
+        for part in comparison.slices
+    ]
     title = _axis_title(comparison, metric, [found for estimates in by_run for found in estimates])
 
     if len(labels) <= _MOST_OVERLAID:

@@ -171,8 +171,8 @@ def _part(part: Part, place: int, contents: Contents) -> str:
         blocks += [Sentence(phrases.scope(comparison)), *_tested(comparison)]
         if graders := _graders(comparison):
             blocks += [Heading("Graders"), graders]
-        if comparison.slices:
-            blocks += [Heading(f"Slices by {comparison.slices[0].key}"), *slice_grids(comparison, contents.asked)]
+        for key in comparison.slice_keys:
+            blocks += [Heading(f"Slices by {key}"), *slice_grids(comparison, key, contents.asked)]
     if part.by_engine:
         blocks += [Heading("By engine"), *_tested(part.by_engine[0])]
         blocks += [Sentence(f"Warning: {one.message}.") for one in part.by_engine[1]]

@@ -1,0 +1,259 @@
+"""The one view of the cases. Attempts, unscored trials, weights and clusters are reduced here, and nowhere else.
+
+Every estimator, the audit and the leaderboard start from a `Sample`, or from `Scores` where they need each number.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalferry.analysis.tables import Table
+from evalferry.model.metrics import METRICS, Metric
+from evalferry.model.runs import FAILED, MEASURED, PASSED, UNSCORED, Bools, Floats, Ints, Measure, Run
+from evalferry.stats.attempts import chance_of_all
+from evalferry.stats.clusters import Spread, jackknife, ratio
+from evalferry.stats.intervals import Interval, clustered_rate, wilson
+from evalferry.stats.ranking import Tally
+
+Cached = TypeVar("Cached")
+
+
+@dataclass(eq=False, kw_only=True)
+class Sample:
+    """One measure of one run, with an entry for each case; or for each session, where runs are not paired."""
+
+    value: NDArray[Any]  # the mean of the scored attempts, 0 without any; booleans for single yes-or-no outcomes
+    scored: Bools
+    attempts: NDArray[Any] | None  # how many were scored; None where no case has more than one
+    known: NDArray[Any]  # what the scored attempts add to the mean of all attempts
+    open: NDArray[Any] | None  # the share of that mean that unscored attempts decide; None if there are none
+    unplaced: float  # missing cases that have no entry; infinite if nothing tells how many
+    weight: Floats | None  # None where every case counts the same
+    cluster: Ints | None
+
+    @property
+    def size(self) -> int:
+        return int(np.count_nonzero(self.scored))
+
+    @property
+    def attempt_count(self) -> int:
+        return self.size if self.attempts is None else int(self.attempts[self.scored].sum())
+
+    @property
+    def values(self) -> Floats:
+        """Of the scored cases."""
+        return self.value[self.scored].astype(np.float64)
+
+    def weighted(self, numbers: NDArray[Any]) -> NDArray[Any]:
+        return numbers if self.weight is None else numbers * self.weight
+
+    def total(self, numbers: NDArray[Any]) -> float:
+        """The weighted sum of a number for each case."""
+        numbers = self.weighted(numbers)
+        return float(np.count_nonzero(numbers) if numbers.dtype == np.bool_ else numbers.sum())
+
+    def mean(self) -> float:
+        return self.total(self.value) / self.total(self.scored)
+
+    def within(self, cases: Bools) -> "Sample":
+        """Only these scored cases, as for a pair of runs."""
+        return replace(self, value=self.value * cases, scored=cases)
+
+    def bounds(self, scale: tuple[float, float]) -> tuple[float, float] | None:
+        """The mean if everything unscored took the lowest value of the scale, and the highest."""
+        if math.isinf(self.unplaced):
+            return scale
+        if self.open is None and not self.unplaced:
+            return (self.mean(),) * 2 if self.scored.any() else None
+        counted, undecided = self.scored, self.unplaced
+        if self.open is not None:
+            counted, undecided = counted | (self.open > 0), undecided + self.total(self.open)
+        known, cases = self.total(self.known), self.total(counted) + self.unplaced
+        low, high = ((known + undecided * limit) / cases for limit in scale)
+        return max(low, scale[0]), min(high, scale[1])
+
+    def rate(self) -> Interval:
+        """The mean as a proportion, with the interval that holds for independent cases. There must be some."""
+        if self.attempts is None:
+            return wilson(int(np.count_nonzero(self.value)), self.size)
+        return clustered_rate(self.values, self.attempt_count).estimate()
+
+    def spread(self) -> Spread | None:
+        """The error of the mean by cluster, if there are clusters."""
+        if self.cluster is None:
+            return None
+        return jackknife(ratio, [self.weighted(self.value), self.weighted(self.scored)], self.cluster, self.scored)
+
+
+class Scores(NamedTuple):
+    """A guardrail's scored attempts, each with its share of its case's weight. `weights` is None if all are 1."""
+
+    unsafe: Bools
+    scores: Floats
+    case: Ints
+    weights: Floats | None
+
+    @property
+    def has_both_classes(self) -> bool:
+        return bool(self.unsafe.any() and not self.unsafe.all())
+
+    def tally(self) -> Tally:
+        return Tally.of(self.unsafe, self.scores, self.weights)
+
+
+def measure_for(run: Run, metric: Metric) -> Measure | None:
+    return run.overall if metric.grader is None else run.measures.get(metric.grader)
+
+
+class Samples:
+    """Makes the samples of a table's runs, each once, and keeps what estimators derive from them."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self._cache: dict[object, object] = {}
+
+    def cached(self, key: object, make: Callable[[], Cached]) -> Cached:
+        if key not in self._cache:
+            self._cache[key] = make()
+        return cast(Cached, self._cache[key])
+
+    def of(self, run: Run, metric: Metric) -> Sample:
+        key = run, metric.counted, metric.among, metric.grader, metric.attempts
+        if metric.counted == "squared error":  # as large as the scores, and seldom asked for twice
+            return self._sample(run, metric)
+        return self.cached(key, lambda: self._sample(run, metric))
+
+    def numbers(self, run: Run, metric: Metric) -> tuple[NDArray[Any], Bools, Bools]:
+        """For each trial: what the metric counts, whether it is scored, and whether it is unscored."""
+        measure = measure_for(run, metric)
+        assert measure is not None
+        if metric.method == "mean":
+            value = np.asarray(measure.value)
+            if metric.counted == "squared error":
+                value = value - np.asarray(run.cases.truth)[run.case]
+                value *= value
+            scored = measure.scored & ~np.isnan(value)
+            return value, scored, (measure.outcome <= UNSCORED) & ~scored
+        if metric.counted in ("flagged", "cleared"):
+            value = np.asarray(measure.flagged) == (metric.counted == "flagged")
+        else:
+            value = measure.outcome == (FAILED if metric.counted.endswith("failed") else PASSED)
+        return value, *self._scored_and_unscored(run, measure, metric.among)
+
+    def _scored_and_unscored(self, run: Run, measure: Measure, among: int | None) -> tuple[Bools, Bools]:
+        """The metrics of a run share these masks, since a run may have millions of trials."""
+
+        def make() -> tuple[Bools, Bools]:
+            if among is None:
+                return measure.outcome < MEASURED, measure.outcome == UNSCORED
+            scored, unscored = self._scored_and_unscored(run, measure, None)
+            inside = np.asarray(run.cases.truth) == among
+            inside = inside[run.case] if run.repeats else inside
+            return scored & inside, unscored & inside if unscored.any() else unscored
+
+        return self.cached((measure, among), make)
+
+    def _sample(self, run: Run, metric: Metric) -> Sample:
+        table, (value, scored, unscored) = self.table, self.numbers(run, metric)
+        value = value & scored if value.dtype == np.bool_ else np.where(scored, value, 0)
+        entries = run.case if table.is_stratified and not metric.is_over_attempts else slice(None)
+        sample = Sample(
+            value=value,
+            scored=scored,
+            attempts=None,
+            known=value,
+            open=unscored if unscored.any() else None,
+            unplaced=math.inf if run.partial else table.unplaced(metric.among) + run.lacks,
+            weight=None if table.weight is None else table.weight[entries],
+            cluster=None if table.cluster is None else table.cluster[entries],
+        )
+        if not metric.is_over_attempts and (table.is_stratified or not run.repeats):
+            return sample
+        total, attempts, lost = (np.bincount(run.case, one, len(run.cases.ids)) for one in (value, scored, unscored))
+        if metric.is_over_attempts:
+            return self._in_k_attempts(sample, metric, events=total, attempts=attempts, lost=lost)
+        made = (attempts + lost).clip(1)
+        return replace(
+            sample,
+            value=total / attempts.clip(1),
+            scored=attempts > 0,
+            attempts=attempts,
+            known=total / made,
+            open=lost / made if lost.any() else None,
+        )
+
+    def _in_k_attempts(
+        self, sample: Sample, metric: Metric, *, events: NDArray[Any], attempts: NDArray[Any], lost: NDArray[Any]
+    ) -> Sample:
+        """The chance that all of K attempts are events, or that any is, by the unbiased estimator."""
+        made, is_any = attempts + lost, metric.counted.startswith("any")
+        k = self.fewest_attempts(metric) if metric.attempts is None else np.full(len(made), metric.attempts)
+
+        def chance(some: NDArray[Any], of: NDArray[Any]) -> Floats:
+            return 1 - chance_of_all(of - some, of, k) if is_any else chance_of_all(some, of, k)
+
+        low, high = chance(events, made), chance(events + lost, made)
+        has_enough = attempts >= k
+        # Without K the question is about the attempts made, and one failure settles that not all of them passed.
+        is_settled = (attempts > 0) & (low == high) & (metric.attempts is None)
+        scored = has_enough | is_settled
+        value = np.where(has_enough, chance(events, attempts), low) * scored
+        is_bounded = (made >= k) & (scored | (low < high))
+        undecided = np.where(is_bounded, high - low, made > 0)
+        is_single = bool((made <= k).all())
+        return replace(
+            sample,
+            value=value == 1 if is_single else value,
+            scored=scored,
+            attempts=None if is_single else np.maximum(attempts / k, 1),
+            known=low * is_bounded,
+            open=undecided if undecided.any() else None,
+        )
+
+    def attempts_made(self, metric: Metric) -> list[Ints]:
+        """For each run that has the measure, and each case."""
+
+        def count(run: Run, measure: Measure) -> Ints:
+            return np.bincount(run.case[measure.outcome <= UNSCORED], minlength=len(run.cases.ids))
+
+        measures = ((run, measure_for(run, metric)) for run in self.table.runs)
+        return self.cached(("made", metric.grader), lambda: [count(run, one) for run, one in measures if one])
+
+    def fewest_attempts(self, metric: Metric) -> Ints:
+        """For each case, the fewest attempts that any run made at it. More attempts are more chances to fail."""
+
+        def fewest() -> Ints:
+            made = np.array(self.attempts_made(metric))
+            return np.asarray(np.where(made > 0, made, made.max(axis=0)).min(axis=0).clip(1))
+
+        return self.cached(("fewest", metric.grader), fewest)
+
+    def undecided(self, run: Run) -> tuple[float, float]:
+        """How many unsafe cases, and how many safe ones, a guardrail's missing verdicts could fall on."""
+        sample, truth = self.of(run, METRICS["f1"]), self.table.cases.truth
+
+        def among(label: int) -> float:
+            unscored = 0.0 if sample.open is None else sample.total(sample.open * (truth == label))
+            return unscored + self.table.unplaced(label) + run.lacks
+
+        return among(1), among(0)
+
+    def trial_weights(self, run: Run, trials: Bools) -> Floats | None:
+        """What each of these trials counts: an equal share of its case's weight. None if each counts 1."""
+        weight, case = self.table.weight, run.case[trials]
+        if self.table.is_stratified or not run.repeats:
+            return None if weight is None else weight[case]
+        return np.asarray((1 if weight is None else weight[case]) / np.bincount(case)[case])
+
+    def scores(self, run: Run, cases: Bools | None = None) -> Scores:
+        kept = run.overall.scored if cases is None else run.overall.scored & cases[run.case]
+        scores, case = np.asarray(run.overall.value), run.case
+        if not kept.all():
+            scores, case = scores[kept], case[kept]
+        has_weights = run.repeats or self.table.weight is not None
+        weights = self.trial_weights(run, kept) if has_weights else None
+        return Scores(np.asarray(run.cases.truth)[case] == 1, scores, case, weights)
