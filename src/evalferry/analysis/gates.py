@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
 
 from evalferry.analysis.figures import Comparison, GateCheck, Pair, RunFigures
 from evalferry.analysis.findings import is_loss, is_significant
@@ -14,6 +13,7 @@ from evalferry.diagnostics import plural, show
 from evalferry.model.metrics import metric_named, title_of
 
 _REGRESSION = "--fail-on-regression"
+_WORTH_SAYING = 0.01  # a smaller loss that the unscored could hide gives a regression gate no caveat
 _ROUNDING = 1e-12  # what adding up fractions may cost a value that meets its bound exactly
 
 
@@ -28,15 +28,23 @@ class _Part:
     defined: list[str]
     slice: str | None = None
 
-    def check(
-        self, status: Literal["passed", "failed", "skipped"], reason: str, run: str | None = None, caveat: bool = False
-    ) -> GateCheck:
-        return GateCheck(self.gate, status, reason, self.comparison.name, run, self.slice, caveat)
+    def fail(self, reason: str, run: str) -> GateCheck:
+        return GateCheck(self.gate, "failed", reason, self.comparison.name, run, self.slice)
+
+    def pass_(self, reason: str, run: str, doubt: str | None = None) -> GateCheck:
+        """A `doubt`, or a guardrail that behaves oddly, makes it a pass with a caveat."""
+        oddity = next(one.oddity for one in self.comparison.runs if one.label == run)
+        doubts = [one for one in (doubt, oddity and f"it {oddity}") if one]
+        reason = f"{reason}, but {' and '.join(doubts)}" if doubts else reason
+        return GateCheck(self.gate, "passed", reason, self.comparison.name, run, self.slice, caveat=bool(doubts))
+
+    def skipped(self, reason: str, run: str | None = None) -> GateCheck:
+        return GateCheck(self.gate, "skipped", reason, self.comparison.name, run, self.slice)
 
     def skip(self, reason: str) -> Iterator[GateCheck]:
         """A slice of one class is no news."""
         if self.slice is None:
-            yield self.check("skipped", reason)
+            yield self.skipped(reason)
 
     def candidates(self) -> dict[str, list[Pair]]:
         found: dict[str, list[Pair]] = {run.label: [] for run in self.runs if run.label != self.comparison.baseline}
@@ -107,14 +115,28 @@ def _bound(part: _Part, metric: str, bound: float, is_min: bool) -> Iterator[Gat
     if metric not in part.defined:
         yield from part.skip(f"{title} is undefined here")
         return
+
+    def holds(value: float) -> bool:
+        return math.isclose(value, bound, rel_tol=_ROUNDING) or (value > bound) == is_min
+
     for run in part.runs:
-        value = run.estimate(metric).value
-        if value is None:
-            yield part.check("failed", f"its results give no {title}", run.label)
-            continue
-        holds = math.isclose(value, bound, rel_tol=_ROUNDING) or (value > bound) == is_min
-        shown = f"{value:.4f}" if holds or round(value, 4) != round(bound, 4) else repr(value)
-        yield part.check("passed" if holds else "failed", f"{title} is {shown}", run.label)
+        found = run.estimate(metric)
+        if found.value is None:
+            yield part.fail(f"its results give no {title}", run.label)
+        elif not holds(found.value):
+            shown = f"{found.value:.4f}" if round(found.value, 4) != round(bound, 4) else repr(found.value)
+            yield part.fail(f"{title} is {shown}", run.label)
+        else:
+            worst = found.value if found.bounds is None else found.bounds[0 if is_min else 1]
+            doubt = None if holds(worst) else f"the unscored could make it {worst:.4f}"
+            yield part.pass_(f"{title} is {found.value:.4f}", run.label, doubt)
+
+
+def _hidden_loss(pair: Pair, comparison: Comparison) -> float:
+    """The largest loss that the unscored leave possible; 0 if nothing is unscored."""
+    if pair.bounds is None or pair.bounds[0] == pair.bounds[1]:
+        return 0.0
+    return pair.bounds[1] if pair.metric in comparison.lower_is_better else -pair.bounds[0]
 
 
 def _tolerance(part: _Part, metric: str, allowed: float) -> Iterator[GateCheck]:
@@ -129,17 +151,19 @@ def _tolerance(part: _Part, metric: str, allowed: float) -> Iterator[GateCheck]:
         pair = next((pair for pair in pairs if pair.metric == metric), None)
         items = "clusters" if comparison.cluster else f"{comparison.unit}s"
         if pair is None or pair.low is None or pair.high is None or pair.finding == "untestable":
-            yield part.check("failed", f"too few {items} are shared with {comparison.baseline} to test {title}", label)
+            yield part.fail(f"too few {items} are shared with {comparison.baseline} to test {title}", label)
             continue
         least, most = (pair.low, pair.high) if metric in comparison.lower_is_better else (-pair.high, -pair.low)
         change = f"({pair.difference:+.3f}, {pair.low:+.3f} to {pair.high:+.3f})"
         if most < allowed:
-            yield part.check("passed", f"a loss of {allowed:g} in {title} is ruled out {change}", label)
+            hidden = _hidden_loss(pair, comparison)
+            doubt = f"the unscored could hide a loss of {hidden:.2g}" if hidden > allowed else None
+            yield part.pass_(f"a loss of {allowed:g} in {title} is ruled out {change}", label, doubt)
         elif least > allowed:
             reason = f"shown to be worse than {comparison.baseline} in {title} by more than {allowed:g} {change}"
-            yield part.check("failed", reason, label)
+            yield part.fail(reason, label)
         else:
-            yield part.check("failed", f"too few {items} to rule out a loss of {allowed:g} in {title} {change}", label)
+            yield part.fail(f"too few {items} to rule out a loss of {allowed:g} in {title} {change}", label)
 
 
 def _essence(name: str) -> object:
@@ -147,7 +171,8 @@ def _essence(name: str) -> object:
     metric = metric_named(name)
     if metric is None or metric.method != "share":
         return name
-    return metric.among if metric.among is not None else (metric.counted, metric.grader)
+    counted = {"failed": "passed", "any failed": "all passed"}.get(metric.counted, metric.counted)
+    return metric.among if metric.among is not None else (counted, metric.grader, metric.attempts)
 
 
 def _regressions(part: _Part, request: Request) -> Iterator[GateCheck]:
@@ -162,7 +187,7 @@ def _regressions(part: _Part, request: Request) -> Iterator[GateCheck]:
         tested = [pair for pair in all_pairs if pair.metric in comparison.tested]
         pairs = [pair for pair in tested if _essence(pair.metric) not in replaced]
         if tested and not pairs:
-            yield part.check("passed", "its tolerances take the place of this test", label)
+            yield part.pass_("its tolerances take the place of this test", label)
             continue
         known = [
             name for name in comparison.tested if by_label[comparison.baseline or ""].estimate(name).value is not None
@@ -172,7 +197,7 @@ def _regressions(part: _Part, request: Request) -> Iterator[GateCheck]:
         ]
         if lacking and part.slice is None and by_label[label].scored:
             reason = f"its results give no {title_of(lacking[0])}, unlike those of {comparison.baseline}"
-            yield part.check("failed", reason, label)
+            yield part.fail(reason, label)
         yield from _regression(part, label, pairs)
 
 
@@ -187,19 +212,19 @@ def _regression(part: _Part, label: str, pairs: list[Pair]) -> Iterator[GateChec
     untested = [title_of(pair.metric) for pair in pairs if pair.finding == "untestable"]
     items = "clusters" if comparison.cluster else f"{comparison.unit}s"
     if len(untested) == len(pairs):
-        yield part.check(
-            "failed", f"too few {items} are shared with {baseline} for any test to show a regression", label
-        )
+        yield part.fail(f"too few {items} are shared with {baseline} for any test to show a regression", label)
         return
     if untested:
-        yield part.check("skipped", f"too few {items} to test {', '.join(untested)}", label)
+        yield part.skipped(f"too few {items} to test {', '.join(untested)}", label)
     if losses:
-        yield part.check("failed", f"worse than {baseline} in {' and '.join(losses)}", label)
-    elif any(pair.finding == "too few to tell" for pair in pairs):
-        reason = f"not significantly worse than {baseline}; the data are too few to rule it out"
-        yield part.check("passed", reason, label, caveat=True)
-    else:
-        yield part.check("passed", f"not significantly worse than {baseline}", label)
+        yield part.fail(f"worse than {baseline} in {' and '.join(losses)}", label)
+        return
+    doubt, worst = None, max(pairs, key=lambda pair: _hidden_loss(pair, comparison))
+    if any(pair.finding == "too few to tell" for pair in pairs):
+        doubt = "the data are too few to rule it out"
+    elif (hidden := _hidden_loss(worst, comparison)) > _WORTH_SAYING:
+        doubt = f"the unscored could hide a loss of {hidden:.2g} in {title_of(worst.metric)}"
+    yield part.pass_(f"not significantly worse than {baseline}", label, doubt)
 
 
 def _unscored(gate: str, comparison: Comparison, run: RunFigures, request: Request) -> GateCheck:
@@ -211,6 +236,9 @@ def _unscored(gate: str, comparison: Comparison, run: RunFigures, request: Reque
     for name, counts in run.graders.items():
         if counts.unscored > count and name in watched:
             count, found = counts.unscored, f"{plural(counts.unscored, unit)} unscored by the grader {show(name)}"
+    for name, short in run.short_of_attempts.items():
+        if short > count and name in gated:
+            count, found = short, f"{plural(short, run.unit)} with too few scored attempts for {name}"
     fault = None
     if run.incomplete:
         fault = "the run is partial, so it is incomplete, and nothing at hand tells how much it lacks"
