@@ -1,5 +1,6 @@
 """What people's labels say of a judge, and of the runs that it judged."""
 
+import math
 from dataclasses import replace
 from itertools import combinations
 from typing import Literal
@@ -12,11 +13,12 @@ from evalferry.analysis.comparing import comparisons_of
 from evalferry.analysis.figures import Comparison, Estimate, Pair, RunFigures
 from evalferry.analysis.findings import conclude
 from evalferry.analysis.request import Request
+from evalferry.analysis.samples import Samples
 from evalferry.analysis.tables import Table, pool
 from evalferry.diagnostics import plural, some_of, warn_of
 from evalferry.model.cases import UNKNOWN
 from evalferry.model.metrics import METRICS
-from evalferry.model.runs import Floats
+from evalferry.model.runs import Bools, Floats, Ints
 from evalferry.stats.bootstrap import p_of
 from evalferry.stats.classification import sums_by
 from evalferry.stats.clusters import from_influence
@@ -69,42 +71,53 @@ class Audit(Struct):
 
 
 class _Corrected:
-    """One run, or one pool of them. A label stands for all of its own run's trials with the same verdict."""
+    """One run, or one pool of them. A label stands for all of its own run's trials with the same verdict.
 
-    def __init__(self, members: list[Judged], table: Table, seed: int, is_simple: bool) -> None:
-        self.members = members
-        known = [member.flags != UNKNOWN for member in members]
-        flags, labels, self.case, weights = (
-            np.concatenate([part(member)[kept] for member, kept in zip(members, known, strict=True)])
-            for part in (lambda one: one.flags, lambda one: one.labels, lambda one: one.run.case, _weights)
+    `weights` say what each trial with a verdict counts, so that the rate is the one that `compare` would give.
+    """
+
+    def __init__(self, members: list[Judged], table: Table, weights: Floats, *, seed: int, is_simple: bool) -> None:
+        self.members, self.weights = members, weights
+        self._table, self._seed = table, seed
+        flags, labels, self.case, stands_for = (
+            np.concatenate([part(member)[member.flags != UNKNOWN] for member in members])
+            for part in (lambda one: one.flags, lambda one: one.labels, lambda one: one.run.case, _stands_for)
         )
-        self.labelled = int(np.count_nonzero(labels != UNKNOWN))
+        has_label = (labels != UNKNOWN) & (weights > 0)
+        self.labelled = int(np.count_nonzero(has_label))
         self.rate: Interval | None = None
         if not self.labelled:
             return
-        layers = []
-        for flag in (1, 0):
-            own = weights[(flags == flag) & (labels != UNKNOWN)]
-            worth = float(own.sum() ** 2 / (own @ own)) if len(own) else 0.0
-            share = float(weights[(flags == flag) & (labels == 1)].sum() / own.sum()) if len(own) else 0.0
-            layers.append(Layer(int(np.count_nonzero(flags == flag)), worth, worth * share))
-        whole = Agreement(layers[0], layers[1], seed)
+
+        def layer(flag: int, among: Bools) -> Layer:
+            """Its size is its share of these trials, in units of the trials that they are worth."""
+            inside = flags == flag
+            size = _effective_size(weights[among]) * weights[among & inside].sum() / weights[among].sum()
+            own = (weights * stands_for)[has_label & inside]
+            yes = own[labels[has_label & inside] == 1].sum() / own.sum() if len(own) else 0.0
+            return Layer(round(size, 9), _effective_size(own), round(_effective_size(own) * yes, 9))
+
+        whole = Agreement(layer(1, weights > 0), layer(0, weights > 0), seed)
         # A simple random sample is a fair picture of the agreement as it is.
-        plain = [layer._replace(size=layer.labelled) for layer in layers]
-        self.agreement = Agreement(plain[0], plain[1], seed) if is_simple else whole
+        self.agreement = Agreement(layer(1, has_label), layer(0, has_label), seed) if is_simple else whole
         rate = whole.interval(flag_rate)
         assert rate is not None
         expected = np.array(whole.shares)[flags]
-        each = (expected - rate.value + np.where(labels == UNKNOWN, 0, weights * (labels - expected))) / len(flags)
+        errors = expected - rate.value + np.where(has_label, stands_for * (labels - expected), 0)
+        each = errors * weights / weights.sum()
         self.influence = sums_by(self.case, each, len(table.cases.ids))
         groups = self.case if table.cluster is None else table.cluster[self.case]
         self.widening = 1.0
         if table.cluster is not None or (not table.is_stratified and len(np.unique(self.case)) < len(self.case)):
-            grouped, alone = from_influence(each, groups), from_influence(each, None)
-            self.widening = min(
-                1e6, max(1.0, grouped.error / alone.error if alone.error else 1.0) * student(grouped.freedom) / Z
-            )
+            grouped, alone = (from_influence(each[weights > 0], by) for by in (groups[weights > 0], None))
+            ratio = grouped.error / alone.error if 0 < alone.error < math.inf else 1.0
+            self.widening = min(1e6, max(1.0, ratio) * student(grouped.freedom) / Z)
         self.rate = self._widened(rate, 0)
+
+    def reweighed(self, weights: Floats) -> "_Corrected":
+        if np.allclose(weights / weights.sum(), self.weights / self.weights.sum(), rtol=1e-12, atol=0):
+            return self
+        return _Corrected(self.members, self._table, weights, seed=self._seed, is_simple=False)
 
     def _widened(self, found: Interval, lowest: float) -> Interval:
         value, low, high = found
@@ -117,7 +130,13 @@ class _Corrected:
         return Estimate(*self._widened(found, lowest)) if found else Estimate()
 
 
-def _weights(member: Judged) -> Floats:
+def _effective_size(weights: Floats) -> float:
+    """Kish's."""
+    return round(float(weights.sum() ** 2 / (weights @ weights)), 9) if len(weights) else 0.0
+
+
+def _stands_for(member: Judged) -> Floats:
+    """How many trials each label stands for."""
     weights = np.zeros(len(member.flags))
     for layer in (member.flags == 1, member.flags == 0):
         weights[layer] = np.count_nonzero(layer) / max(1, int(np.count_nonzero(layer & (member.labels != UNKNOWN))))
@@ -131,10 +150,16 @@ def audit_of(bench: Bench, request: Request, is_simple: bool) -> tuple[Audit, Co
         pool(table, request.by)
     (raw,) = comparisons_of([table], replace(request, min={}, max={}))
     by_run = {member.run: member for member in bench.members}
-    corrected = {
-        run.label: _Corrected([by_run[one] for one in table.pools.get(run.label, [run])], table, seed, is_simple)
-        for seed, run in enumerate(table.runs)
-    }
+    samples, seeds = Samples(table), {label: at for at, label in enumerate(sorted(run.label for run in table.runs))}
+    corrected = {}
+    for run in table.runs:
+        members, judged = (
+            [by_run[one] for one in table.pools.get(run.label, [run])],
+            np.not_equal(np.asarray(run.overall.flagged), UNKNOWN),
+        )
+        weights = samples.trial_weights(run, judged)
+        weights = np.ones(np.count_nonzero(judged)) if weights is None else weights
+        corrected[run.label] = _Corrected(members, table, weights, seed=seeds[run.label], is_simple=is_simple)
     _warn_of_labels(table.name, corrected)
     runs = [_audited(figures, corrected[figures.label], bench.judge) for figures in raw.runs]
     rates = {run.label: run.corrected for run in runs}
@@ -154,9 +179,17 @@ def _audited(figures: RunFigures, found: _Corrected, judge: str) -> AuditedRun:
         corrected = Estimate(*found.rate, [decided, decided + high - low])
     recall, specificity = (found.estimate(METRICS[name].formula) for name in ("recall", "specificity"))
     disagreements = [one for member in found.members for one in _disagreements(member, judge, len(found.members) > 1)]
-    counts = figures.counts["flagged"] + figures.counts["clear"], figures.unscored_trials, found.labelled
     return AuditedRun(
-        figures.label, *counts, raw, corrected, found.estimate(kappa, -1), recall, specificity, disagreements
+        label=figures.label,
+        scored=figures.scored_trials,
+        unscored=figures.unscored_trials,
+        labelled=found.labelled,
+        raw=raw,
+        corrected=corrected,
+        kappa=found.estimate(kappa, lowest=-1),
+        recall=recall,
+        specificity=specificity,
+        disagreements=disagreements,
     )
 
 
@@ -175,22 +208,36 @@ def _disagreements(member: Judged, judge: str, is_pooled: bool) -> list[Disagree
     return found
 
 
+def _on_shared(a: _Corrected, b: _Corrected, table: Table) -> tuple[_Corrected, _Corrected]:
+    """Both rates over what `compare` takes a difference on: the cases, or the weighted tasks, that both have."""
+    in_a, in_b = (np.bincount(one.case, minlength=len(table.cases.ids)) for one in (a, b))
+
+    def weights(own: _Corrected, trials: Ints) -> Floats:
+        if table.is_stratified:  # Mantel and Haenszel's weight of a task, shared among its sessions
+            return np.asarray((in_a * in_b / (in_a + in_b).clip(1) / trials.clip(1))[own.case] * own.weights)
+        return np.asarray((in_a * in_b > 0)[own.case] * own.weights)
+
+    return a.reweighed(weights(a, in_a)), b.reweighed(weights(b, in_b))
+
+
 def _pair(raw: Pair, corrected: dict[str, _Corrected], rates: dict[str, Estimate], table: Table) -> AuditedPair:
-    a, b = corrected[raw.a], corrected[raw.b]
     pair = AuditedPair(
-        raw.a,
-        raw.b,
-        raw.metric,
-        None,
-        None,
-        None,
-        None,
-        "corrected with labels",
-        raw.shared,
+        a=raw.a,
+        b=raw.b,
+        metric=raw.metric,
+        difference=None,
+        low=None,
+        high=None,
+        p=None,
+        method="corrected with labels",
+        shared=raw.shared,
         raw=raw,
         fate="not corrected",
     )
-    if a.rate is None or b.rate is None or not raw.shared:
+    if not raw.shared:
+        return pair
+    a, b = _on_shared(corrected[raw.a], corrected[raw.b], table)
+    if a.rate is None or b.rate is None:
         return pair
     correlation = 0.0
     if not table.is_stratified or table.cluster is not None:
@@ -216,7 +263,11 @@ def _fate(pair: AuditedPair) -> Fate:
 
 
 def _for_gates(figures: RunFigures, rate: Estimate, flag_is_good: bool) -> RunFigures:
-    passed = rate if flag_is_good or rate.value is None else Estimate(1 - rate.value)
+    passed = (
+        rate
+        if flag_is_good or rate.value is None
+        else Estimate(1 - rate.value, bounds=rate.bounds and [1 - one for one in rate.bounds[::-1]])
+    )
     return structs.replace(figures, metrics={"flag_rate": rate, "pass_rate": passed})
 
 
