@@ -118,7 +118,7 @@ class Inversion:
             steps.append(partial(with_outcome_turned, suite=None if owner else document.suite()))
             if owner and owner.turned:
                 steps.append(owner.turned)
-            elif is_judge:
+            elif is_judge and not column:  # in a table the flags themselves turn, and a flag keeps its meaning
                 steps.append(partial(with_metadata, metadata={FLAG_MEANS: _OTHER_MEANING[metadata[FLAG_MEANS]]}))
         if is_guardrail or not (of_whole or OVERALL in done):
             swapped = [name for name in asked if _needs_turning(name, survey[name], rivals, stream)]
