@@ -68,7 +68,7 @@ def _comparison(table: Table, request: Request) -> Comparison:
         with progress.step("comparing", done, parts):
             part = table.only(positions)
             runs, pairs, defined = _measure(part, choice, request, paired, len(table.slices))
-            description = prompts[value].turns[-1][1] if key == "task" and value in prompts else None
+            description = prompts[value].as_task() if key == "task" and value in prompts else None
             comparison.slices.append(Slice(key, value, runs, pairs, description, headline_of(part, choice), defined))
     of_graders = {name for name, metric in choice.metrics.items() if metric.grader}
     for family in (comparison.pairs, [pair for part in comparison.slices for pair in part.pairs]):

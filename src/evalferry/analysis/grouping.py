@@ -34,24 +34,6 @@ def grouped(runs: Sequence[Run], pair_by: PairBy | None = None) -> list[Members]
     return groups
 
 
-def unsettled(tables: Sequence[Sequence[Run]], baseline: str | None) -> list[str]:
-    """Why no gate can pass, given each table's runs. `baseline` is given if a gate compares with it."""
-    reasons = [
-        f"{run.origin} and {run.rival_version} are versions of one run, and nothing tells which is the later"
-        for runs in tables
-        for run in runs
-        if run.rival_version
-    ]
-    having = {runs[0].cases.part_of for runs in tables if any(run.label == baseline for run in runs)} - {None}
-    for runs in tables:
-        if runs[0].cases.part_of in having and all(run.label != baseline for run in runs):
-            who = some_of([run.label for run in runs])
-            reasons.append(
-                f"{who} ran on other cases of {runs[0].cases.part_of} than {baseline}, so nothing was tested"
-            )
-    return reasons
-
-
 def _by_suite(runs: list[Run], pair_by: PairBy | None) -> list[Members]:
     suites: dict[str, list[Run]] = {}
     for run in runs:

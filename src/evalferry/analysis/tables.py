@@ -15,6 +15,7 @@ from evalferry.analysis.request import EVERY_MODEL, Request
 from evalferry.diagnostics import error, plural, show, warn, warn_of
 from evalferry.model.cases import UNKNOWN, Cases
 from evalferry.model.runs import Floats, Ints, Run, classified
+from evalferry.options import PairBy
 
 MAX_SLICES = 200
 NO_VALUE = "(none)"
@@ -97,9 +98,11 @@ class Table:
         return Table(self.name, cases, runs, runs, cluster, weight=weight)
 
 
-def tables_of(runs: Sequence[Run], request: Request, one_truth: bool = True) -> list[Table]:
-    groups = grouped(runs)
-    labels = list(dict.fromkeys(run.label for run in runs))
+def tables_of(
+    runs: Sequence[Run], request: Request, one_truth: bool = True, pair_by: PairBy | None = None
+) -> list[Table]:
+    groups = grouped(runs, pair_by)
+    labels = list(dict.fromkeys(run.label for _, members in groups for run in members))
     for label in request.thresholds.keys() - {EVERY_MODEL, *labels}:
         raise error("NO_SUCH_RUN", f"--threshold: no run is called {show(label)}; there are {_some(labels)}")
     tables = []

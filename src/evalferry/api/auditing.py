@@ -8,6 +8,7 @@ from typing import Any
 from evalferry.analysis.audit.correcting import Audit, audit_of
 from evalferry.analysis.audit.judging import Bench, benches_of
 from evalferry.analysis.audit.sampling import Drawn, draw
+from evalferry.analysis.doubts import identity_doubts
 from evalferry.analysis.figures import GateCheck
 from evalferry.analysis.gates import absences, check_gates
 from evalferry.analysis.request import Request, by_model
@@ -134,7 +135,8 @@ def audit(
     _check_names(benches, request)
     audits, comparisons = zip(*(audit_of(bench, request, not sheets) for bench in benches), strict=True)
     lacking = absences([bench.table for bench in benches])
-    gates = check_gates(list(comparisons), request, lacking, loader.gaps()) if request.gated else []
+    gaps = loader.gaps() + identity_doubts(tables, request) if request.gated else []
+    gates = check_gates(list(comparisons), request, lacking, gaps) if request.gated else []
     return Audits(list(audits), gates + strict_check(bool(gates)), current_log().so_far())
 
 

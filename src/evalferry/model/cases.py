@@ -19,6 +19,11 @@ class Prompt(NamedTuple):
     turns: list[tuple[str, str]]
     expected: str | None = None
 
+    def as_task(self) -> str:
+        """The last turn, after its system prompt in brackets if it has one."""
+        system = [f"[{text}] " for role, text in self.turns[:-1] if role == "system"]
+        return "".join(system) + self.turns[-1][1]
+
 
 def input_digest(turns: str | Iterable[tuple[str, str]]) -> str:
     """16 hex digits that stand for an input: a text, or turns as role and text. Result sets store it.

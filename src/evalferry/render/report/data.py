@@ -170,7 +170,7 @@ def _cases(table: Table, runs: list[Run], states: list[Codes], room: int, text: 
 
 def _sessions(table: Table, runs: list[Run], states: Codes, room: int, text: bool) -> dict[str, Any]:
     ids, prompts = table.cases.ids, table.cases.prompts(table.cases.ids) if text else {}
-    names = distinct_names({name: prompt.turns[-1][1] for name, prompt in prompts.items()})
+    names = distinct_names({name: prompt.as_task() for name, prompt in prompts.items()})
     counts = np.array(
         [
             [np.bincount(run.case[run.overall.flagged == flag], minlength=len(ids)) for flag in (1, 0, UNKNOWN)]

@@ -155,11 +155,10 @@ def _tasks(facts: _Facts, sessions: list[SessionEntry]) -> tuple[Cases, Ints]:
 
 
 def _task_name(task: str, system_prompt: str | None) -> str:
-    """The same in every run. A hash stands for what is cut off."""
+    """The same in every run: a hash of both prompts, and the start of the system prompt."""
     text = " ".join((system_prompt or "").split())
-    if len(text) > _NAME_WIDTH:
-        text = f"{text[:_NAME_WIDTH]}... {short_hash(text, 6)}"
-    return f"{task} ({text})" if text else task
+    start = text if len(text) <= _NAME_WIDTH else f"{text[:_NAME_WIDTH]}..."
+    return f"{short_hash(task + text)} ({start})" if text else task
 
 
 def _flag(session: SessionEntry, options: Options) -> int:

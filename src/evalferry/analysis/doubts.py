@@ -1,0 +1,32 @@
+"""Doubts about which run or which cases a file holds. No gate passes while there is one."""
+
+from collections.abc import Iterator, Sequence
+
+from evalferry.analysis.request import Request
+from evalferry.analysis.tables import Table
+from evalferry.diagnostics import some_of
+
+
+def identity_doubts(tables: Sequence[Table], request: Request) -> list[str]:
+    doubts = [
+        f"{run.origin} and {run.rival_version} are versions of one run, and nothing tells which is the later"
+        for table in tables
+        for run in table.members
+        if run.rival_version
+    ]
+    if request.baseline is not None and (request.fail_on_regression or request.tolerance):
+        doubts += _untested(tables, request.baseline)
+    return doubts
+
+
+def _untested(tables: Sequence[Table], baseline: str) -> Iterator[str]:
+    """Runs that look like the baseline's rivals, by their suite or their ids, but were given other cases."""
+    with_baseline = [table for table in tables if any(run.label == baseline for run in table.runs)]
+    tested = {run.label for table in with_baseline for run in table.runs}
+    for table in (table for table in tables if table not in with_baseline and not table.is_stratified):
+        cases, labels = table.cases, [run.label for run in table.runs]
+        ids = set() if tested.issuperset(labels) else set(cases.ids)
+        for other in with_baseline:
+            if (cases.part_of and cases.part_of == other.cases.part_of) or not ids.isdisjoint(other.cases.ids):
+                yield f"{some_of(labels)} ran on other cases ({table.name}) than {baseline} ({other.name}), untested"
+                break
