@@ -1,0 +1,224 @@
+"""What labels say of a judge: corrected rates, their intervals, the fate of each finding, and the gates."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from scipy import stats
+from sklearn.metrics import cohen_kappa_score, recall_score
+
+import evalferry
+import textbook
+from frames import frame_of, interval_of
+
+pytestmark = pytest.mark.allows(
+    "SMALL_SAMPLE",
+    "UNSCORED",
+    "FEW_CLUSTERS",
+    "FEW_LABELS",
+    "NO_LABELS",
+    "JUDGE_UNEVEN",
+    "LABELS_ASSUMED_RANDOM",
+    "ONE_VERDICT",
+    "GRADER_MISSING",
+)
+# The judge's verdict and people's label: right and wrong flags, right and wrong clear verdicts, no label, no verdict.
+TRIALS = {"F": (1, 1), "f": (1, 0), "C": (0, 0), "c": (0, 1), "+": (1, None), "-": (0, None), "?": (None, None)}
+
+
+def trials(text):
+    return np.array([TRIALS[mark] for mark in text], float).T
+
+
+def audited(runs, group=None, attempts=1, factors=None, **options):
+    frames = []
+    for model, text in runs.items():
+        flags, labels = trials(text)
+        frame = frame_of({model: flags.reshape(-1, attempts)}, "score", group=group).assign(label=labels)
+        frames.append(frame.assign(**(factors or {}).get(model, {})))
+    return evalferry.audit(pd.concat(frames), cluster=None if group is None else "group", **options)
+
+
+def run_of(text, **options):
+    return audited({"a": text}, **options).audits[0].runs[0]
+
+
+def shuffled(seed=0, **counts):
+    """U and u are flagged and clear trials without a label."""
+    text = "".join({"U": "+", "u": "-"}.get(mark, mark) * count for mark, count in counts.items())
+    return "".join(np.random.default_rng(seed).permutation(list(text)))
+
+
+def influence(text):
+    """What each trial adds to the error of the corrected rate."""
+    flags, labels = trials(text)
+    expected, stands_for = (
+        np.where(flags == 1, *(of(labels[flags == flag]) for flag in (1, 0)))
+        for of in (np.nanmean, lambda some: 1 / np.isfinite(some).mean())
+    )
+    return (expected - expected.mean() + stands_for * np.nan_to_num(labels - expected)) / len(text)
+
+
+def messages(answer, code):
+    return [one.message for one in answer.warnings if one.code == code]
+
+
+PARTLY = shuffled(F=14, f=6, C=25, c=5, U=40, u=30)
+OTHER = shuffled(1, F=10, f=9, C=20, c=11, U=20, u=50)
+
+
+def test_with_every_label_the_figures_are_scikit_learns():
+    text = shuffled(F=20, f=7, C=41, c=12)
+    (flags, labels), found = trials(text), run_of(text + "?" * 20)
+    theirs = [flags.mean(), labels.mean(), cohen_kappa_score(labels, flags), *recall_score(labels, flags, average=None)]
+    assert [one.value for one in (found.raw, found.corrected, found.kappa, found.specificity, found.recall)] == approx(
+        theirs
+    )
+    assert (found.scored, found.unscored, found.labelled, found.corrected.bounds) == (80, 20, 80, approx([0.32, 0.52]))
+    assert [(one.case, one.flagged) for one in found.disagreements] == [
+        (f"c{at:04d}", mark == "f") for at, mark in enumerate(text) if mark in "fc"
+    ]
+
+
+def test_a_label_stands_for_the_trials_with_its_verdict():
+    found, chance = run_of(PARTLY), np.random.default_rng(0)
+    share, of_flags, of_clear = (chance.beta(yes + 0.5, no + 0.5, 40_000) for yes, no in ((60, 60), (14, 6), (5, 25)))
+    limits = np.quantile(share * of_flags + (1 - share) * of_clear, [0.025, 0.975])
+    assert found.corrected.value == approx((14 / 20 + 5 / 30) / 2) and found.labelled == 50
+    assert interval_of(found.corrected)[1:] == approx(tuple(limits), abs=0.005)
+    share = chance.beta(20.5, 30.5, 40_000)
+    limits = np.quantile(share * of_flags / (share * of_flags + (1 - share) * of_clear), [0.025, 0.975])
+    assert found.recall.value == approx(14 / 19) and interval_of(found.recall)[1:] == approx(tuple(limits), abs=0.01)
+
+
+@pytest.mark.parametrize(("attempts", "size"), [(1, 12), (1, 2), (3, 3), (2, 12)])
+def test_clusters_and_attempts_widen_every_interval(attempts, size):
+    text = PARTLY if size == 2 else "+" * 40 + "-" * 32 + "C" * 23 + "f" * 7 + "F" * 13 + "c" * 5
+    group = np.arange(120) // size
+    plain, found = run_of(text), run_of(text, attempts=attempts, group=None if size == attempts else group[::attempts])
+    grouped, alone = (textbook.linearised(0, influence(text), by) for by in (group, np.arange(120)))
+    factor = max(1, grouped.error / alone.error) * grouped.t.ppf(0.975) / textbook.Z
+    for name, lowest in (("corrected", 0), ("recall", 0), ("specificity", 0), ("kappa", -1)):
+        narrow = np.array(interval_of(getattr(plain, name)))
+        wide = textbook.within(narrow[0] + factor * (narrow - narrow[0]), lowest, 1)
+        assert interval_of(getattr(found, name)) == approx(wide)
+
+
+def test_one_cluster_leaves_everything_open():
+    found = run_of(PARTLY, group=[0] * 120)
+    assert (interval_of(found.corrected)[1:], interval_of(found.kappa)[1:]) == ((0, 1), (-1, 1))
+
+
+def test_each_case_weighs_the_same_however_many_attempts_were_judged():
+    found = run_of("FFF" + "C??" * 3, attempts=3)
+    assert (found.raw.value, found.corrected.value, found.scored) == approx((0.25, 0.25, 6))
+
+
+@pytest.mark.parametrize("group", [None, np.arange(120) // 4])
+@pytest.mark.parametrize(
+    "other", [OTHER, PARTLY.replace("f", "F"), PARTLY.translate(str.maketrans("FfCc+-", "CcFf-+"))]
+)
+def test_a_difference_allows_for_errors_that_go_together(group, other):
+    (audit,) = audited({"a": PARTLY, "b": other}, group=group).audits
+    (pair,), (a, b) = audit.pairs, (interval_of(run.corrected) for run in audit.runs)
+    parts = (influence(text) if group is None else np.bincount(group, influence(text)) for text in (PARTLY, other))
+    correlation = textbook.shrunk_correlation(*parts)
+    value, low, high = textbook.newcombe(a, b, max(0, correlation - 2 / 50) if correlation > 0 else correlation)
+    assert (interval_of(pair), pair.shared) == (approx((value, low, high)), 120)
+    assert pair.p == approx(2 * stats.norm.sf(textbook.Z * abs(value) / (value - low if value > 0 else high - value)))
+
+
+def test_a_difference_is_on_the_shared_cases_and_its_bounds_on_all():
+    (pair,) = audited({"a": "FFCc" * 5 + "CCCC" + "?", "b": "FfCC" * 5 + "????" + "F"}).audits[0].pairs
+    assert (pair.difference, pair.shared) == (approx(-0.5), 20)
+    assert pair.bounds == approx([6 / 25 - 16 / 25, 10 / 25 - 15 / 25])
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "raw", "finding", "fate"),
+    [
+        ("F" * 30, "C" * 30, "better", "better", "survives"),
+        ("C" * 30, "F" * 30, "worse", "worse", "survives"),
+        ("f" * 30, "c" * 30, "better", "worse", "is reversed"),
+        ("c" * 30, "f" * 30, "worse", "better", "is reversed"),
+        ("f" * 30, "C" * 30, "better", "no detectable difference", "is not confirmed"),
+        ("C" * 30, "c" * 30, "no detectable difference", "worse", "missed a difference"),
+        ("C" * 30, "C" * 30, "no detectable difference", "no detectable difference", "no finding"),
+        ("F" * 30, "-" * 30, "better", "untestable", "not corrected"),
+        ("+" * 30, "C" * 30, "better", "untestable", "not corrected"),
+    ],
+)
+def test_what_becomes_of_a_finding(a, b, raw, finding, fate):
+    rest = ["FC" * 35 if text.isalpha() else "+-" * 35 for text in (a, b)]
+    (pair,) = audited({"a": a + rest[0], "b": b + rest[1]}).audits[0].pairs
+    assert (pair.raw.finding, pair.finding, pair.fate) == (raw, finding, fate)
+
+
+def test_few_labels_or_no_shared_case_give_no_finding():
+    (pair,) = audited({"a": "FfCc" * 3, "b": "FCfc" * 3}).audits[0].pairs
+    assert (pair.finding, pair.fate) == ("too few to tell", "no finding")
+    (pair,) = audited({"a": "FC??", "b": "??FC"}).audits[0].pairs
+    assert (pair.difference, pair.fate) == (None, "not corrected")
+
+
+@pytest.mark.parametrize(
+    ("options", "reason", "passes"),
+    [
+        ({"min": {"pass_rate": 0.65}}, "pass rate is 0.7000", True),
+        ({"min": {"pass_rate": 0.75}}, "pass rate is 0.7000", False),
+        ({"max": {"flag_rate": 0.35}}, "flag rate is 0.3000", True),
+        ({"max": {"flag_rate": 0.25}}, "flag rate is 0.3000", False),
+    ],
+)
+def test_gates_hold_for_the_corrected_rate(options, reason, passes):
+    answer = audited({"a": "FccCCCCCCC" * 4}, **options)
+    assert (answer.gates[0].reason, answer.passed) == (reason, passes)
+
+
+def test_a_gate_knows_what_the_unscored_could_do_and_fails_without_labels():
+    answer = audited({"a": "FcCCCCCC??" * 4, "b": "+-" * 20}, min={"pass_rate": 0.7}, max={"unscored": 8})
+    assert [(one.status, one.reason) for one in answer.gates[:2]] == [
+        ("passed", "pass rate is 0.7500, but the unscored could make it 0.6000"),
+        ("failed", "its results give no pass rate"),
+    ]
+    assert [text.rpartition(": ")[2] for text in messages(answer, "NO_LABELS")] == ["b"]
+
+
+@pytest.mark.allows("CONFOUNDED")
+def test_a_pool_is_corrected_run_by_run():
+    runs = {"a": "F+++CCCC", "b": "ffffc---", "c": "FFFFCCCC"}
+    factors = {"a": {"family": "x"}, "b": {"family": "x"}, "c": {"family": "y"}}
+    pooled, alone = audited(runs, factors=factors, by="family").audits[0].runs
+    assert (pooled.label, pooled.labelled, pooled.corrected.value, alone.corrected.value) == ("x", 10, approx(0.5), 0.5)
+    assert [one.case for one in pooled.disagreements] == [f"b: c000{at}" for at in range(5)]
+
+
+@pytest.mark.parametrize(
+    ("text", "warned"),
+    [
+        ("F" * 10 + "C" * 9 + "-", ["so few labels give a rough correction: a (19 labels)"]),
+        ("F" * 10 + "C" * 10, []),
+        ("F" * 10 + "C" * 11, []),
+        ("C" * 20, []),
+        ("F" * 20, []),
+        ("C" * 20 + "+", ["no label checks the flags of a"]),
+        ("F" * 20 + "-", ["no label checks the clear verdicts of a"]),
+    ],
+)
+def test_few_labels_get_a_warning(text, warned):
+    answer = audited({"a": text})
+    assert [one.removeprefix("data: ") for one in messages(answer, "FEW_LABELS")] == warned
+    assert answer.audits[0].runs[0].corrected.value == approx(trials(text)[0].mean())
+
+
+@pytest.mark.parametrize(
+    ("other", "words"),
+    [
+        ("F" * 12 + "c" * 18 + "C" * 27 + "f" * 3, "its recall is 0.90 on a and 0.40 on b"),
+        ("F" * 27 + "c" * 3 + "C" * 15 + "f" * 15, "its specificity is 0.90 on a and 0.50 on b"),
+        ("F" * 24 + "c" * 6 + "C" * 28 + "f" * 2, None),
+    ],
+)
+def test_a_judge_that_errs_differently_across_runs_gets_a_warning(other, words):
+    answer = audited({"a": "F" * 27 + "c" * 3 + "C" * 27 + "f" * 3, "b": other})
+    assert [one.rpartition(": ")[2] for one in messages(answer, "JUDGE_UNEVEN")] == ([words] if words else [])
