@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+N ?= 150
+SEED ?= 0
 PIP := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint bench calibrate fuzz lowest real-server
+.PHONY: demo test lint bench calibrate mutants fuzz lowest real-server
 
 demo: .venv/.core
 	$(BIN)/evalferry export examples/guardbench examples/agentlens -o out
@@ -23,6 +25,9 @@ bench: .venv/.bench
 
 calibrate: .venv/.core
 	$(BIN)/python benchmarks/calibration.py
+
+mutants: .venv/.mutants
+	$(BIN)/python benchmarks/mutants.py --count $(N) --seed $(SEED)
 
 fuzz: .venv/.test
 	$(BIN)/python tests/support/fuzzing.py 300
