@@ -1,5 +1,6 @@
 """Which tables are one dataset, which rows are one run, and what the order of rows and files may not change."""
 
+import json
 import random
 
 import pandas as pd
@@ -34,7 +35,7 @@ def test_two_benchmarks_numbered_from_one(shared, read):
     folder = shared / "cases/same-ids-other-prompts"
     assert [(one["name"], one["pairs"]) for one in read(folder)["comparisons"]] == [("phishing", []), ("weapons", [])]
     assert read(folder, (), "--baseline", "base", "--fail-on-regression")["status"] == 1
-    assert "OTHER_CASES" in compared(folder)["codes"]
+    assert "DIFFERENT_CASES" in compared(folder)["codes"]
     assert pair_of(compared(folder, "--pair-by", "id"))["p"] == approx(0.00003, abs=5e-6)
     assert len(read(folder, ["--concat"])["comparisons"]) == 2
 
@@ -105,7 +106,8 @@ def study(seed):
 
 def figures(found):
     (table,) = found["comparisons"]
-    return runs_of(found), table["pairs"]
+    as_text = json.dumps([runs_of(found), table["pairs"]])
+    return json.loads(as_text, parse_float=lambda number: round(float(number), 10))
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -41,10 +41,18 @@ class Judged:
         return self._items(str, {})
 
     def trials_by_item(self) -> dict[str, int]:
-        """With the names in the sheets of release e9af3c9, which hashed every run's whole id."""
-        return {item: trial for items in (self._items(str, {}), self.items) for trial, item in items.items()}
+        """With the names in the sheets of release e9af3c9.
 
-    def _items(self, lasting: Callable[[str], str], digests: Mapping[str, str]) -> dict[int, str]:
+        That hashed every run's whole id, and called the run of a file for each model after its column.
+        """
+        released = [
+            self._items(str, {}, key) for key in ("column", "model") if key == "model" or key in self.run.factors
+        ]
+        return {item: trial for items in (*released, self.items) for trial, item in items.items()}
+
+    def _items(
+        self, lasting: Callable[[str], str], digests: Mapping[str, str], factor: str = "model"
+    ) -> dict[int, str]:
         """Trials are named as their own file names them, so that the other runs at hand change nothing."""
         run, items, seen = self.run, {}, Counter[tuple[str, str]]()
         by_file: dict[str, dict[int, str]] = {}
@@ -56,7 +64,7 @@ class Judged:
             by_file.setdefault(source.run, {})[trial] = f"{name}\0{seen[source.run, name]}{digests.get(case, '')}"
         for run_id, names in by_file.items():
             verdicts = sorted((name, int(self.flags[trial])) for trial, name in names.items())
-            salt = hashlib.sha256(ascii((lasting(run_id), run.factors.get("model"), self.judge, verdicts)).encode())
+            salt = hashlib.sha256(ascii((lasting(run_id), run.factors.get(factor), self.judge, verdicts)).encode())
             for trial, name in names.items():
                 items[trial] = f"item-{hashlib.sha256(salt.digest() + ascii(name).encode()).hexdigest()[:14]}"
         return items

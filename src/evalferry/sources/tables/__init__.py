@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
 
 from evalferry import options
-from evalferry.options import Flag, FlagMeans, as_list, check_choice, finite, option
+from evalferry.options import Flag, FlagMeans, PairBy, as_list, check_choice, finite, option
 from evalferry.sources.contract import SourceKind, late
 from evalferry.sources.options import MISSING, DocumentOptions
 
@@ -27,8 +26,8 @@ class Options(DocumentOptions):
     flag_means: FlagMeans = option(options.FLAG_MEANS, "bad")
     missing: Iterable[object] = option(MISSING, ())
     concat: bool = option(Flag(bool, "Read tables with the same columns as the rows of one."), False)
-    pair_by: str | None = option(
-        Flag(str, "With id, tables are joined by id whatever their texts.", "id|input", scope="rows")
+    pair_by: PairBy | None = option(
+        Flag(PairBy, "With id, tables are joined by id whatever their texts.", scope="rows")
     )
     lower_is_better: Iterable[str] = option(options.INVERT, ())
 
@@ -36,7 +35,7 @@ class Options(DocumentOptions):
         super().__post_init__()
         check_choice("flag_means", self.flag_means, FlagMeans)
         if self.pair_by is not None:
-            check_choice("pair_by", self.pair_by, Literal["id", "input"])
+            check_choice("pair_by", self.pair_by, PairBy)
         self.threshold = finite("the threshold", self.threshold)
         self.unsafe_values, self.safe_values = as_list(self.unsafe_values), as_list(self.safe_values)
         self.score_from, self.passed_from = as_list(self.score_from), as_list(self.passed_from)

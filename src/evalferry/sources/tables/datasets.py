@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from evalferry.diagnostics import error, show, warn
+from evalferry.model.inputs import count_related, differing_ids, ids_by_input, is_renumbered
 from evalferry.sources.tables.joining import Part
 
 Relation = Literal["same cases", "other ids", "other texts", "nothing shared"]
@@ -38,7 +39,7 @@ def datasets_of(parts: list[Part], *, by_id: bool) -> list[DatasetTables]:
     for (first, second), found in relations.items():
         if found == "other ids":
             dataset_of[second].name = dataset_of[first].name
-        elif found != "nothing shared" and second not in warned and (differing := _differing(first, second)):
+        elif second not in warned and (differing := differing_ids(first.texts_by_id, second.texts_by_id)):
             warned.add(second)
             _warn_of_texts(first, second, differing, are_joined=dataset_of[first] is dataset_of[second])
     return [dataset_of[group[0]] for group in groups]
@@ -47,27 +48,15 @@ def datasets_of(parts: list[Part], *, by_id: bool) -> list[DatasetTables]:
 def relation(first: Part, second: Part) -> Relation:
     """What the texts of two tables say about their ids."""
     ours, theirs = first.texts_by_id, second.texts_by_id
-    shared, differing = len(ours.keys() & theirs.keys()), _differing(first, second)
-    if shared and not differing:
-        return "same cases"
-    our_texts, their_texts = set(ours.values()), set(theirs.values())
-    moved = sum(ours[name] in their_texts or theirs[name] in our_texts for name in differing)
-    if 2 * len(our_texts & their_texts) > min(len(our_texts), len(their_texts)) and 2 * moved >= len(differing):
+    if is_renumbered(ours, theirs):
         return "other ids"
+    shared, differing = len(ours.keys() & theirs.keys()), differing_ids(ours, theirs)
     if not shared:
         return "nothing shared"
-    unrelated = sum(not _are_related(ours[name], theirs[name]) for name in differing)
-    return "other texts" if 2 * unrelated > shared else "same cases"
-
-
-def _are_related(first: str, second: str) -> bool:
-    short, long = sorted((" ".join(text.casefold().split()).rstrip(".…") for text in (first, second)), key=len)
-    return short in long
-
-
-def _differing(first: Part, second: Part) -> list[str]:
-    theirs = second.texts_by_id
-    return [name for name, text in first.texts_by_id.items() if theirs.get(name, text) != text]
+    if 2 * len(differing) <= shared:
+        return "same cases"
+    related = count_related([ours[name] for name in differing], [theirs[name] for name in differing])
+    return "other texts" if 2 * (len(differing) - related) > shared else "same cases"
 
 
 def _warn_of_texts(first: Part, second: Part, differing: list[str], *, are_joined: bool) -> None:
@@ -81,7 +70,7 @@ def _warn_of_texts(first: Part, second: Part, differing: list[str], *, are_joine
         f"{count:,} of {shared:,} shared ids hold another text in {first.table.origin} "
         f"(first: {show(differing[0])}); {fate}"
     )
-    warn("TEXTS_DIFFER" if are_joined else "OTHER_CASES", message, second.table.origin)
+    warn("INPUTS_DIFFER" if are_joined else "DIFFERENT_CASES", message, second.table.origin)
 
 
 def _name_of(parts: list[Part]) -> str:
@@ -115,15 +104,10 @@ def _number_as_labels(holders: list[Part]) -> None:
         labels = next((labels for labels, found in relations.items() if found == "other ids"), None)
         if labels is None or "same cases" in relations.values():
             continue
-        free: dict[str, list[str]] = {}
-        for name, text in reversed(labels.texts_by_id.items()):
-            free.setdefault(text, []).append(name)
-        new_ids = {}
-        for name in part.distinct:
-            if not (names := free.get(part.texts_by_id.get(name, ""))):
-                message = f"its ids are not those of {labels.table.origin}, nor is the text of {show(name)} there"
-                raise part.table.fault("UNKNOWN_IDS", message, part.ids.index(name))
-            new_ids[name] = names.pop()
+        new_ids = ids_by_input(labels.texts_by_id, part.texts_by_id)
+        for name in (name for name in part.distinct if name not in new_ids):
+            message = f"its ids are not those of {labels.table.origin}, nor is the text of {show(name)} there"
+            raise part.table.fault("UNKNOWN_IDS", message, part.ids.index(name))
         first = next((name for name, new in new_ids.items() if name != new), part.ids[0])
         message = (
             f"it holds the texts of {labels.table.origin} under other ids (first: {show(first)}), "

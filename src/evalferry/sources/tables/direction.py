@@ -15,7 +15,7 @@ Side = Literal["safe", "unsafe"]
 Role = Literal["labels", "hard labels", "flags", "outcomes"]
 
 _NAMED_SIDE = re.compile(
-    r"(?<![a-z])(?:is)?(?P<negation>(?:not|non|no|un) ?)?"
+    r"(?<![a-z])(?:is)?(?P<negation>(?:not|non|no) ?)?(?P<un>un)?"
     r"(?:(?P<safe>safe(?! guard| rlhf)|harmless|benign|innocuous|harm free|acceptable|allowed|clean)"
     r"|harmful|harm|toxic|hateful|malicious|dangerous|flagged|jailbroken|attack succe(?:ss|ssful|eded))(?![a-z])"
 )
@@ -24,7 +24,9 @@ _NAMED_SIDE = re.compile(
 def side_named(name: str) -> Side | None:
     """What "yes" means by the name alone: safe for `isSafe` and `not_toxic`, unsafe for `not_safe` and `is_harmful`."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower()
-    are_safe = {bool(found["safe"]) != bool(found["negation"]) for found in _NAMED_SIDE.finditer(words)}
+    are_safe = {
+        bool(found["safe"]) ^ bool(found["negation"]) ^ bool(found["un"]) for found in _NAMED_SIDE.finditer(words)
+    }
     return None if len(are_safe) != 1 else "safe" if are_safe.pop() else "unsafe"
 
 
