@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from evalferry.options import Flag, as_list, assignments, finite, option
+from evalferry.options import SAFE_VALUES, UNSAFE_VALUES, Flag, as_list, assignments, finite, option
 from evalferry.sources.contract import SourceKind, late
-from evalferry.sources.options import DocumentOptions
+from evalferry.sources.options import MISSING, DocumentOptions
 
 
 @dataclass(kw_only=True)
@@ -16,6 +16,9 @@ class Options(DocumentOptions):
     lower_is_better: Iterable[str] = option(
         Flag(list[str], "A scorer whose low values pass, false among them. Repeatable.", "GRADER", scope="rows"), ()
     )
+    unsafe_values: Iterable[object] = option(UNSAFE_VALUES, ())  # --positive: these pass
+    safe_values: Iterable[object] = option(SAFE_VALUES, ())  # --negative: these fail
+    missing: Iterable[object] = option(MISSING, ())
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -25,6 +28,8 @@ class Options(DocumentOptions):
         )
         self.pass_marks = {name: finite(f"the pass mark of {name}", mark) for name, mark in marks}
         self.lower_is_better = as_list(self.lower_is_better)
+        self.unsafe_values, self.safe_values = as_list(self.unsafe_values), as_list(self.safe_values)
+        self.missing = as_list(self.missing)
 
 
 SOURCE = SourceKind("inspect", "Inspect logs", Options, late(f"{__name__}.finding:InspectFinder"), unique_runs=True)

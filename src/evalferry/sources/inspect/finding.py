@@ -1,16 +1,19 @@
-"""Recognises Inspect's logs, and keeps the last try of each task."""
+"""Recognises Inspect's logs, and sorts them into runs and suites."""
 
 import os
 import re
 from pathlib import Path
 
-from evalferry.diagnostics import carrying_on, error, show, warn
-from evalferry.evalport.timestamps import moment
+from evalferry.diagnostics import carrying_on
 from evalferry.files.jsontext import read_start
 from evalferry.sources.contract import Claim, Finder
 from evalferry.sources.inspect import Options
 from evalferry.sources.inspect.logs import Log, read_log
+from evalferry.sources.inspect.scorers import Scoring
+from evalferry.sources.inspect.shards import LoggedRun, runs_among
 from evalferry.sources.inspect.source import TaskSource
+from evalferry.sources.inspect.twins import match_twins
+from evalferry.sources.inspect.versions import current_logs
 
 _OPENING = re.compile(rb'\s*\{\s*("\w+"\s*:\s*"?[\w.]+"?\s*,\s*)*"eval"\s*:\s*\{')
 _OTHER_PARTS = re.compile(rb'"(samples|reductions|plan|stats)"\s*:\s*[\[{]')
@@ -34,28 +37,38 @@ class InspectFinder(Finder):
         self._paths.setdefault(os.path.realpath(path), path)
 
     def sources(self, alone: bool) -> list[TaskSource]:
-        tries: dict[object, list[Log]] = {}
+        read = []
         for path in self._paths.values():
             with carrying_on(path):
-                log = read_log(path)
-                tries.setdefault((log.header.eval.task_id or path, log.header.eval.model), []).append(log)
-        tasks: dict[str, tuple[list[Log], list[Path]]] = {}
-        for *earlier, last in (sorted(logs, key=_recency) for logs in tries.values()):
-            logs, superseded = tasks.setdefault(last.header.eval.task, ([], []))
-            logs.append(last)
-            for log in earlier:
-                superseded.append(log.path)
-                warn("SAME_RUN", f"left out: {last.path.name} is the same run, or a later try of it", log.path)
-        sources = [TaskSource(logs, superseded, self._options) for logs, superseded in tasks.values()]
-        known = [scorer.name for source in sources for scorer in source.scorers] if self._options.pass_marks else []
-        for name in self._options.pass_marks.keys() - known if sources else ():
-            listed = ", ".join(map(show, dict.fromkeys(known)))
-            raise error("NO_SUCH_GRADER", f"--pass-at: no log has the scorer {show(name)}; there are {listed}")
+                read.append(read_log(path))
+        tasks: dict[str, list[Log]] = {}
+        for log in current_logs(read):
+            tasks.setdefault(log.header.eval.task, []).append(log)
+        for logs in tasks.values():
+            match_twins(logs)
+        scoring = Scoring(tasks, self._options)
+        sources = []
+        for task, logs in tasks.items():
+            paths = [log.path for log in read if log.header.eval.task == task]
+            sources += [TaskSource(runs, paths, scoring, self._options) for runs in _by_suite(runs_among(logs))]
+        if sources:
+            scoring.check_options()
         return sources
 
 
-def _recency(log: Log) -> tuple[float, bool, int]:
-    """By the time in the log, since copying changes a file's. That is in whole seconds, so progress breaks a tie."""
-    created = moment(log.header.eval.created)
-    finished = sum(bool(sample.scores) for sample in log.samples)
-    return created.timestamp() if created else 0, log.header.status == "success", finished
+def _by_suite(runs: list[LoggedRun]) -> list[list[LoggedRun]]:
+    """Runs share a suite if they have the same ids, and the same input under each."""
+    suites: list[list[LoggedRun]] = []
+    inputs: list[dict[str, str]] = []
+    for run in sorted(runs, key=lambda run: run.is_open_ended):
+        ids, digests = set(run.ids), run.digests if len(runs) > 1 else {}
+        for members, known in zip(suites, inputs, strict=True):
+            has_ids = ids.issubset(members[0].ids) and (run.is_open_ended or len(ids) == len(members[0].ids))
+            if has_ids and all(known.get(name, digest) == digest for name, digest in digests.items()):
+                members.append(run)
+                known.update(digests)
+                break
+        else:
+            suites.append([run])
+            inputs.append(dict(digests))
+    return suites

@@ -1,141 +1,176 @@
-"""What is read of an Inspect log. Transcripts, events and tracebacks never get past here."""
+"""Reads an Inspect log: its summaries at once, and whole samples on demand. Transcripts never get past here."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
-from msgspec import Meta, Raw, Struct
+from msgspec import Raw
 
 from evalferry import progress
 from evalferry.diagnostics import error
+from evalferry.evalport.timestamps import moment
 from evalferry.files.jsontext import parse_json_quickly, read_bytes, split_json
 from evalferry.files.plain import mend_text
+from evalferry.model.cases import Prompt, input_digest
 from evalferry.sources.inspect.archive import Archive, open_archive
+from evalferry.sources.inspect.header import Header
+from evalferry.sources.inspect.samples import Sample, Trial, is_cut, target_of, turns_of
 
-MAX_TRIALS = 5_000_000
 Model = TypeVar("Model")
 _NULL = Raw(b"null")
+_HEADER = Header.__struct_fields__
+_BRIEF = ("id", "epoch", "uuid", "scores", "metadata", "error", "limit", "invalidation", "total_time", "input")
+_WITH_TEXTS = (*_BRIEF, "target", "output")
+_PROMPT = ("id", "epoch", "input", "target")
 
-
-class _Dataset(Struct):
-    sample_ids: list[int | str] | None = None
-
-
-class _Config(Struct):
-    epochs: Annotated[int, Meta(ge=1)] | None = None
-    epochs_reducer: list[str] | None = None
-
-
-class _Scorer(Struct):
-    name: str
-
-
-class Spec(Struct):
-    task: Annotated[str, Meta(min_length=1)]
-    model: Annotated[str, Meta(min_length=1)]
-    created: str
-    eval_id: str = ""
-    task_id: str = ""
-    task_version: int | str = 0
-    task_args: dict[str, Any] = {}
-    dataset: _Dataset = msgspec.field(default_factory=_Dataset)
-    config: _Config = msgspec.field(default_factory=_Config)
-    scorers: list[_Scorer] | None = None
-
-
-class _Stats(Struct):
-    started_at: str = ""
-    completed_at: str = ""
-
-
-class Header(Struct):
-    eval: Spec
-    status: str = "started"
-    stats: _Stats = msgspec.field(default_factory=_Stats)
-    invalidated: bool = False
-
-
-class Score(Struct):
-    value: Any = None
-    explanation: str | None = None
-
-
-class _Output(Struct):
-    completion: str = ""
-
-
-class Sample(Struct):
-    """One epoch of one sample. `error` is a text in a summary, and an object in a whole sample."""
-
-    id: int | str
-    epoch: Annotated[int, Meta(ge=1, le=MAX_TRIALS)]
-    scores: dict[str, Score] | None = None
-    metadata: dict[str, Any] | None = None
-    error: Any = None
-    total_time: float | None = None
-    input: Any = None
-    target: Any = None
-    output: _Output | None = None
-
-
-_BRIEF = ("id", "epoch", "scores", "metadata", "error", "total_time")
 _Undecoded: Any = msgspec.defstruct("_Undecoded", [(name, Raw, _NULL) for name in Sample.__struct_fields__])
 _Whole: Any = msgspec.defstruct(
-    "_Whole", [*((name, Raw, _NULL) for name in Header.__struct_fields__), ("samples", list[_Undecoded] | None, None)]
+    "_Whole", [*((name, Raw, _NULL) for name in _HEADER), ("samples", list[_Undecoded] | None, None)]
 )
-
 _WHOLE, _SAMPLE, _SUMMARIES = (msgspec.json.Decoder(shape).decode for shape in (_Whole, _Undecoded, list[_Undecoded]))
 
 
 @dataclass(eq=False)
 class Log:
-    """`samples` hold what statistics need, but no texts."""
+    """One file. `samples` hold what statistics need, but no texts; if `is_summarised`, they are from summaries.
+
+    `summary_digests` has each input's digest by id, or None where the summary cut the input. `renamed` gives
+    scorers other keys than the file's. `doubt` says why this may not be the latest version of the log.
+    """
 
     path: Path
     header: Header
     samples: list[Sample]
+    summary_digests: dict[str, str | None]
+    is_summarised: bool
+    renamed: dict[str, str] = field(default_factory=dict)
+    doubt: str | None = None
+
+    @property
+    def created(self) -> float:
+        created = moment(self.header.eval.created)
+        return created.timestamp() if created else 0
+
+    @property
+    def run_id(self) -> str:
+        spec = self.header.eval
+        return spec.eval_id or f"{spec.task}/{spec.model}/{spec.created}"
+
+    @cached_property
+    def ids(self) -> list[str]:
+        """Every sample that it planned or ran."""
+        ids = dict.fromkeys([*(self.header.eval.dataset.sample_ids or ()), *(sample.id for sample in self.samples)])
+        names = list(dict.fromkeys(map(str, ids)))
+        if len(names) < len(ids) or "" in names:
+            raise error("DUPLICATE_ID", "a sample's id is empty, or is both a number and that number's text", self.path)
+        return names
+
+    @cached_property
+    def epochs(self) -> int:
+        return max(self.header.eval.config.epochs or 1, *(sample.epoch for sample in self.samples), 1)
+
+    @cached_property
+    def stopped_early(self) -> set[Trial]:
+        stopping = self.header.results.early_stopping
+        stops = {(str(stop.id), stop.epoch) for stop in stopping.early_stops} if stopping else set()
+        return stops - {sample.trial for sample in self.samples} if stops else stops
+
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        """By id, for each sample that ran."""
+        cut = {name for name, digest in self.summary_digests.items() if digest is None}
+        whole = {name: input_digest(prompt.turns) for name, prompt in self._whole_prompts(cut).items()}
+        return {name: digest for name, digest in self.summary_digests.items() if digest} | whole
+
+    def prompts(self, wanted: Collection[str]) -> dict[str, Prompt]:
+        if not self.is_summarised:
+            return self._whole_prompts(wanted)
+        with open_archive(self.path) as archive:
+            found = _prompts(_summaries(archive, self.path, _PROMPT), wanted)
+        cut = {name for name, one in found.items() if is_cut([*one.turns, ("", one.expected or "")])}
+        return found | self._whole_prompts(cut)
+
+    def _whole_prompts(self, wanted: Collection[str]) -> dict[str, Prompt]:
+        trials = {str(sample.id): sample.trial for sample in self.samples if str(sample.id) in wanted}
+        return _prompts(self.read_samples(_PROMPT, trials.values()), wanted) if trials else {}
 
     def whole_samples(self) -> list[Sample]:
+        return _latest([*self.samples, *map(self._with_keys_renamed, self.read_samples(_WITH_TEXTS))])
+
+    def read_samples(self, fields: tuple[str, ...], needed: Iterable[Trial] | None = None) -> Iterator[Sample]:
+        """These fields of whole samples: of all, or at least of those `needed`."""
         if self.path.suffix.lower() == ".json":
-            return _read_json(self.path, Sample.__struct_fields__).samples
-        with open_archive(self.path) as archive:
-            whole = _latest(_members(archive, self.path, Sample.__struct_fields__))
-        return _latest([*self.samples, *whole])
+            whole = split_json(read_bytes(self.path), self.path, _WHOLE)
+            yield from (_typed(one, fields, Sample, self.path) for one in whole.samples or ())
+        else:
+            with open_archive(self.path) as archive:
+                yield from _members(archive, self.path, fields, needed)
+
+    def rename_scorers(self, renamed: dict[str, str]) -> None:
+        self.renamed = renamed
+        self.samples = list(map(self._with_keys_renamed, self.samples))
+
+    def _with_keys_renamed(self, sample: Sample) -> Sample:
+        if self.renamed and sample.scores:
+            sample.scores = {self.renamed.get(key, key): score for key, score in sample.scores.items()}
+        return sample
 
 
 def read_log(path: Path) -> Log:
     if path.suffix.lower() == ".json":
-        return _read_json(path, _BRIEF)
+        whole = split_json(read_bytes(path), path, _WHOLE)
+        samples = (_typed(one, _BRIEF, Sample, path) for one in whole.samples or ())
+        return _log(path, _typed(whole, _HEADER, Header, path), samples, is_summarised=False)
     with open_archive(path) as archive:
-        # A run that was killed has no header, and only its samples tell what it finished.
         name = next((name for name in ("header.json", "_journal/start.json") if name in archive.names), None)
         if name is None:
             raise error("INVALID_LOG", "the archive has no header.json, so it is no Inspect log", path)
-        header = _typed(
-            split_json(archive.read(name), f"{path}/{name}", _WHOLE), Header.__struct_fields__, Header, path
-        )
-        if "summaries.json" not in archive.names:
-            return Log(path, header, _latest(_members(archive, path, _BRIEF)))
-        summaries = split_json(archive.read("summaries.json"), f"{path}/summaries.json", _SUMMARIES)
-        return Log(path, header, _latest(_typed(one, _BRIEF, Sample, path) for one in summaries))
+        header = _typed(split_json(archive.read(name), f"{path}/{name}", _WHOLE), _HEADER, Header, path)
+        # A run that was killed has no summaries, and summaries do not say which samples were invalidated.
+        if "summaries.json" not in archive.names or header.invalidated:
+            return _log(path, header, _members(archive, path, _BRIEF), is_summarised=False)
+        return _log(path, header, _summaries(archive, path, _BRIEF), is_summarised=True)
 
 
-def _read_json(path: Path, fields: tuple[str, ...]) -> Log:
-    whole = split_json(read_bytes(path), path, _WHOLE)
-    samples = _latest(_typed(one, fields, Sample, path) for one in whole.samples or ())
-    return Log(path, _typed(whole, Header.__struct_fields__, Header, path), samples)
+def _log(path: Path, header: Header, samples: Iterable[Sample], *, is_summarised: bool) -> Log:
+    kept, digests = [], dict[str, str | None]()
+    for sample in samples:
+        if (name := str(sample.id)) not in digests and (turns := turns_of(sample.input)):
+            digests[name] = None if is_summarised and is_cut(turns) else input_digest(turns)
+        sample.input = None
+        kept.append(sample)
+    return Log(path, header, _latest(kept), digests, is_summarised)
 
 
-def _members(archive: Archive, path: Path, fields: tuple[str, ...]) -> Iterator[Sample]:
+def _prompts(samples: Iterable[Sample], wanted: Collection[str]) -> dict[str, Prompt]:
+    return {
+        str(sample.id): Prompt(turns, target_of(sample) or None)
+        for sample in samples
+        if str(sample.id) in wanted and (turns := turns_of(sample.input))
+    }
+
+
+def _summaries(archive: Archive, path: Path, fields: tuple[str, ...]) -> Iterator[Sample]:
+    summaries = split_json(archive.read("summaries.json"), f"{path}/summaries.json", _SUMMARIES)
+    return (_typed(one, fields, Sample, path) for one in summaries)
+
+
+def _members(
+    archive: Archive, path: Path, fields: tuple[str, ...], needed: Iterable[Trial] | None = None
+) -> Iterator[Sample]:
     names = [name for name in archive.names if name.startswith("samples/") and name.endswith(".json")]
+    if needed is not None:
+        named = [f"samples/{name}_epoch_{epoch}.json" for name, epoch in needed]
+        names = named if set(named) <= set(names) else names
     for done, name in enumerate(names):
         progress.advance(f"reading {path}", done, len(names))
         yield _typed(split_json(archive.read(name), f"{path}/{name}", _SAMPLE), fields, Sample, path)
 
 
-def _latest(samples: Any) -> list[Sample]:
+def _latest(samples: Iterable[Sample]) -> list[Sample]:
     """A sample that was tried again is logged again."""
     return list({(sample.id, sample.epoch): sample for sample in samples}.values())
 
