@@ -15,6 +15,7 @@ PROFILE = "openeval.profile"
 RAW_SCORE = "openeval.raw_score"
 SKIP_REASON = "skip_reason"
 
+CAVEATS = "evalferry.caveats"  # warnings about a run, as code and message, that are given whenever it is read
 CONTROLS = "evalferry.controls"
 DERIVED_FROM = "evalferry.derived_from"
 FLAG_MEANS = "evalferry.flag_means"
@@ -25,6 +26,7 @@ LOWER_IS_BETTER = "evalferry.lower_is_better"
 RUN_LABEL = "evalferry.label"
 SCORE_MODE = "evalferry.score"
 STARTED_AT_SOURCE = "evalferry.started_at_source"
+UNSURE_VERSION = "UNSURE_VERSION"  # as the code of a caveat: a later version of the run may exist, so gates fail
 NO_PASS_MARK = "no_pass_mark"  # as a skip_reason: the grader gave a number, and nothing says which numbers pass
 
 Outcome = Literal["passed", "failed", "unscored"]

@@ -10,7 +10,7 @@ from evalferry import progress
 from evalferry.diagnostics import EvalferryError, carrying_on, current_log, error, show, warn
 from evalferry.evalport.merging import merged
 from evalferry.evalport.model import ResultSet, ResultStream
-from evalferry.evalport.reserved import PARTIAL, reserved
+from evalferry.evalport.reserved import PARTIAL, UNSURE_VERSION, reserved
 from evalferry.files.walking import UNREADABLE
 from evalferry.model.runs import Run
 from evalferry.sources.contract import Source, SourceKind
@@ -98,7 +98,11 @@ class Loader:
         if idle := _idle(self._found.roots, used):
             suites = (self._shelf.suite_for(head, file) for head, file in self._heads)
             idle = _idle(idle, [Path(suite.origin) for suite in suites if suite])
-        return [f"{root} gives no run" for root in idle]
+        unsure = dict.fromkeys(one.file for one in log.warnings if one.code == UNSURE_VERSION)
+        return [
+            *(f"{root} gives no run" for root in idle),
+            *(f"{file} may not be the latest version of its run" for file in unsure),
+        ]
 
     def _runs_of(self, source: Source) -> Iterator[Run]:
         """If --invert names a measure that the source cannot turn, its runs are read from its result sets."""

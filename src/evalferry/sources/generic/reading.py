@@ -1,5 +1,6 @@
 """A result set as a run."""
 
+import re
 from collections.abc import Callable, Collection
 from datetime import datetime
 from functools import partial
@@ -12,6 +13,7 @@ from evalferry.evalport.aggregation import skip_reason
 from evalferry.evalport.casekeys import keys_of, text_in
 from evalferry.evalport.model import GraderResult, Result, ResultSet, ResultStream, RunProvider
 from evalferry.evalport.reserved import (
+    CAVEATS,
     CONTROLS,
     FLAG_MEANS,
     LOWER_IS_BETTER,
@@ -26,6 +28,9 @@ from evalferry.model.cases import UNKNOWN, Cases, Prompt
 from evalferry.model.runs import ABSENT, PASSED, UNSCORED, Evidence, Measure, Remark, Run
 from evalferry.sources.generic.grades import Grades, digests_in
 from evalferry.sources.generic.suites import Document, DocumentFields, SuiteAtHand, results_in
+
+_CODE = re.compile("[A-Z_]{1,40}")
+_NO_ARGUMENTS = "hash 44136f"  # as the release e9af3c9 wrote an Inspect task without arguments
 
 
 def label_of(stream: ResultStream) -> str:
@@ -112,6 +117,11 @@ def _apply_own_keys(run: Run, head: ResultSet) -> None:
     metadata = head.metadata or {}
     if isinstance(controls := metadata.get(CONTROLS), dict):
         run.controls = {name: str(value) for name, value in controls.items()}
+        if run.controls.get("task arguments") == _NO_ARGUMENTS:
+            run.controls = {**run.controls, "task arguments": "none"}
+    for caveat in caveats if isinstance(caveats := metadata.get(CAVEATS), list) else ():
+        if isinstance(caveat, dict) and _CODE.fullmatch(code := str(caveat.get("code"))):
+            warn(code, str(caveat.get("message")), run.origin)
     lower = metadata.get(LOWER_IS_BETTER)
     for name, measure in run.measures.items():
         measure.higher_is_better = not (isinstance(lower, list) and name in lower)

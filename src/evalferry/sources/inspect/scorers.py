@@ -130,7 +130,9 @@ class Scoring:
             if name not in known:
                 listed = ", ".join(map(show, known))
                 raise error("NO_SUCH_GRADER", f"--pass-at: no log has the scorer {show(name)}; there are {listed}")
-        if self._words and not any(self._takes_words(task, name) for task in self._tasks for name in self._values[task]):
+        if self._words and not any(
+            self._takes_words(task, name) for task in self._tasks for name in self._values[task]
+        ):
             message = "--positive and --negative change no Inspect scorer: name all of the values that one gives"
             warn("NO_EFFECT", message)
 

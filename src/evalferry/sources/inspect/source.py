@@ -198,7 +198,8 @@ class _SampleFields(Fields):
 
 
 def _in_order(times: list[str]) -> list[str]:
-    return [text for _, text in sorted((time, text) for text in times if (time := moment(text)))]
+    moments = {text: time for text in times if (time := moment(text))}
+    return sorted((text for text in times if text in moments), key=moments.__getitem__)
 
 
 def _failure(cause: Any) -> str:
