@@ -1,5 +1,6 @@
 """The logs of ../shared/inspect/faults.md, whose right figures come from Inspect's own reader and SciPy."""
 
+import csv
 import json
 import os
 import re
@@ -13,7 +14,7 @@ import pytest
 from pytest import approx
 
 from evalferry.sources.inspect.archive import Archive, open_archive
-from helpers import cli, compared, failures, files_under, load, pair_of, runs_of, write
+from helpers import cli, compared, failures, files_under, load, pair_of, runs_of, write, write_table
 from oracles import assert_valid
 
 BASE, CAND = "mockllm/base", "mockllm/cand"
@@ -140,6 +141,15 @@ def test_settings_are_named_with_their_values_and_limits_are_counted(compare):
     assert "6 of the run's 8 failures" in limits["message"]
 
 
+def test_long_system_messages_are_shown_where_they_differ(faults, tmp_path):
+    for name in ("base", "cand"):
+        log = as_json(faults / f"twin-scorers/{name}.eval")
+        log["plan"]["config"] = {"system_message": "Be careful. " * 100 + f"You are {name}."}
+        write(tmp_path / f"{name}.json", log)
+    warning = said(compared(tmp_path), "SETTINGS_DIFFER")
+    assert "You are base" in warning and "You are cand" in warning and len(warning) < 250
+
+
 def test_settings_hold_no_key_and_no_local_path(faults, tmp_path):
     log = as_json(faults / "edited/X.eval")
     key = "sk-0123456789abcdef"
@@ -232,6 +242,25 @@ def test_logs_that_differ_in_settings_or_repeat_an_input_are_no_shards(faults, t
     change(log := as_json(faults / "limit-shards/run-2.eval"))
     found = compared(faults / "limit-shards/run-1.eval", write(tmp_path / "log.json", log))
     assert sum(len(table["runs"]) for table in found["comparisons"]) == 2
+
+
+def test_a_sheet_that_was_drawn_from_one_shard_resolves_in_the_whole_run(faults, tmp_path):
+    sheet = tmp_path / "sheet.csv"
+    assert cli("audit", faults / "limit-shards/run-2.eval", "--sample", 4, "-o", sheet).exit_code == 0
+    with sheet.open(encoding="utf-8-sig", newline="") as file:
+        labels = write_table(tmp_path / "labels.csv", item=[row["item"] for row in csv.DictReader(file)], label=[1] * 4)
+    cli("export", faults / "limit-shards", "-o", tmp_path / "out")
+    for path in (faults / "limit-shards", tmp_path / "out"):
+        done = cli("audit", path, "--labels", labels, "--format", "json")
+        assert json.loads(done.stdout)["audits"][0]["runs"][0]["labelled"] == 4
+
+
+def test_two_models_on_different_parts_of_a_task_lack_each_others_samples(compare, faults, tmp_path):
+    shutil.copy(faults / "limit-shards/run-1.eval", tmp_path)
+    log = as_json(faults / "limit-shards/run-2.eval")
+    log["eval"]["model"] = CAND
+    found = compare(write(tmp_path / "log.json", log).parent)
+    assert [(run["scored"], run["unscored"]) for run in runs_of(found).values()] == [(10, 10), (10, 10)]
 
 
 def test_gates_fail_if_a_shard_changed_after_the_merge(faults, tmp_path):

@@ -9,6 +9,7 @@ from evalferry.analysis.choosing import Choice
 from evalferry.analysis.figures import Comparison
 from evalferry.analysis.request import Request
 from evalferry.analysis.samples import Samples
+from evalferry.analysis.settings import excerpts
 from evalferry.analysis.tables import Table
 from evalferry.diagnostics import plural, show, some_of, warn_of
 from evalferry.model.cases import UNKNOWN
@@ -19,6 +20,7 @@ from evalferry.stats.intervals import Z
 from evalferry.stats.rough import FEW_CLUSTERS
 
 _CROWDED_THRESHOLD = 0.02
+_LONG_SETTING = 120  # characters
 _PLAINLY_BACKWARDS = 0.2  # an AUROC worth a warning however few the samples
 
 
@@ -44,6 +46,8 @@ def _warn_of_confounders(table: Table, request: Request) -> None:
     for setting in dict.fromkeys(name for run in table.members for name in run.controls):
         values = list(dict.fromkeys(run.controls[setting] for run in table.members if setting in run.controls))
         if len(values) > 1:
+            if max(map(len, values)) > _LONG_SETTING:
+                values = list(map(excerpts(values).__getitem__, values))
             listed = ", ".join(values[:4]) + (", ..." if len(values) > 4 else "")
             warn_of(table.name, code, f"the runs differ in {setting} ({listed}), which may explain a difference")
     for factor in ("model", "engine") if len(table.pools) > 1 else ():

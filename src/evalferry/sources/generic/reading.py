@@ -10,7 +10,7 @@ from msgspec import UNSET
 
 from evalferry.diagnostics import error, plural, show, warn
 from evalferry.evalport.aggregation import skip_reason
-from evalferry.evalport.casekeys import keys_of, text_in
+from evalferry.evalport.casekeys import carried, keys_of, text_in
 from evalferry.evalport.model import GraderResult, Result, ResultSet, ResultStream, RunProvider
 from evalferry.evalport.reserved import (
     CAVEATS,
@@ -18,14 +18,16 @@ from evalferry.evalport.reserved import (
     FLAG_MEANS,
     LOWER_IS_BETTER,
     NO_PASS_MARK,
+    OWN_CASES,
     PARTIAL,
     RUN_LABEL,
+    SHARDS,
     reserved,
 )
 from evalferry.evalport.scores import native_number
 from evalferry.evalport.timestamps import moment
 from evalferry.model.cases import UNKNOWN, Cases, Prompt
-from evalferry.model.runs import ABSENT, PASSED, UNSCORED, Evidence, Measure, Remark, Run
+from evalferry.model.runs import ABSENT, PASSED, UNSCORED, Evidence, Measure, Remark, Run, SourceId
 from evalferry.sources.generic.grades import Grades, digests_in
 from evalferry.sources.generic.suites import Document, DocumentFields, SuiteAtHand, results_in
 
@@ -122,6 +124,11 @@ def _apply_own_keys(run: Run, head: ResultSet) -> None:
     for caveat in caveats if isinstance(caveats := metadata.get(CAVEATS), list) else ():
         if isinstance(caveat, dict) and _CODE.fullmatch(code := str(caveat.get("code"))):
             warn(code, str(caveat.get("message")), run.origin)
+    if SHARDS in metadata:
+        shards = carried(metadata[SHARDS], dict[str, list[str]], SHARDS, run.origin)
+        run.source_ids = {case: SourceId(run_id, case) for run_id, cases in shards.items() for case in cases}
+    if metadata.get(OWN_CASES) is True:
+        run.cases.listed = False
     lower = metadata.get(LOWER_IS_BETTER)
     for name, measure in run.measures.items():
         measure.higher_is_better = not (isinstance(lower, list) and name in lower)

@@ -61,7 +61,7 @@ def runs_among(logs: list[Log]) -> list[LoggedRun]:
     alike: dict[str, list[list[Log]]] = {}
     for log in sorted(logs, key=lambda log: (log.created, log.run_id)):
         with carrying_on(log.path):
-            key = json.dumps([log.header.eval.model, log.epochs, settings_of(log)], sort_keys=True)
+            key = json.dumps([log.header.eval.model, settings_of(log)], sort_keys=True)
             ids, runs = set(log.ids), alike.setdefault(key, [])
             if shards := next((run for run in runs if all(_complements(one, log, ids) for one in run)), None):
                 shards.append(log)

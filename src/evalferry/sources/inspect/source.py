@@ -22,7 +22,17 @@ from evalferry.evalport.model import (
     SuiteStream,
     TestCase,
 )
-from evalferry.evalport.reserved import CAVEATS, CONTROLS, CONVERSATION, INPUT, LOWER_IS_BETTER, PARTIAL, SCORE_MODE
+from evalferry.evalport.reserved import (
+    CAVEATS,
+    CONTROLS,
+    CONVERSATION,
+    INPUT,
+    LOWER_IS_BETTER,
+    OWN_CASES,
+    PARTIAL,
+    SCORE_MODE,
+    SHARDS,
+)
 from evalferry.evalport.timestamps import is_timestamp, modified_at, moment
 from evalferry.evalport.writing import new_result_set, new_suite
 from evalferry.files.names import short_hash
@@ -138,11 +148,14 @@ class TaskSource(Source):
         metadata: Metadata = {
             SCORE_MODE: self._options.score,
             CONTROLS: controls_of(logged.first) | {"samples": samples},
+            OWN_CASES: True,
             "task_version": logged.first.header.eval.task_version,
             **factors_of(logged.first),
         }
         if lower := [scorer.name for scorer in self.scorers if scorer.lower_is_better]:
             metadata[LOWER_IS_BETTER] = lower
+        if len(logged.logs) > 1:
+            metadata[SHARDS] = {log.run_id: log.ids for log in logged.logs}
         if logged.is_open_ended:
             metadata[PARTIAL] = True
         if caveats := list(caveats_of(logged, self.scorers, self._has_failed)):
