@@ -137,6 +137,8 @@ def _apply_own_keys(run: Run, head: ResultSet) -> None:
         overall.flag_is_good = metadata[FLAG_MEANS] == "good"
         flagged = (overall.outcome == PASSED) == overall.flag_is_good
         overall.flagged = np.where(overall.outcome < UNSCORED, flagged, UNKNOWN).astype(np.int8)
+        if scores := run.measures.get("score"):  # a table's scores, of which --missing left only 1 and 0
+            overall.value, overall.meaning, overall.higher_is_better = scores.value, "quantity", overall.flag_is_good
         run.measures = dict.fromkeys(run.measures, overall)
 
 
