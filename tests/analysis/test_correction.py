@@ -222,3 +222,24 @@ def test_few_labels_get_a_warning(text, warned):
 def test_a_judge_that_errs_differently_across_runs_gets_a_warning(other, words):
     answer = audited({"a": "F" * 27 + "c" * 3 + "C" * 27 + "f" * 3, "b": other})
     assert [one.rpartition(": ")[2] for one in messages(answer, "JUDGE_UNEVEN")] == ([words] if words else [])
+
+
+def test_each_column_of_verdicts_is_a_judge_of_its_own():
+    frame = frame_of({"a": "++--"}, "strict", label=[1, 0, 0, 0], lax=[1, 0, 0, 0])
+    audits = evalferry.audit(frame, score_from=["strict", "lax"]).audits
+    assert [(one.name, one.judge, one.runs[0].label, one.runs[0].raw.value) for one in audits] == [
+        ("data, strict", "strict", "a", 0.5),
+        ("data, lax", "lax", "a", 0.25),
+    ]
+
+
+@pytest.mark.parametrize("mark", ["C", "F"])
+def test_where_no_trial_errs_clusters_widen_by_students_t_alone(mark):
+    plain, found = (run_of(mark * 32, group=group).corrected for group in (None, np.arange(32) // 4))
+    assert found.high - found.low == approx((plain.high - plain.low) * stats.t.ppf(0.975, 7) / textbook.Z)
+
+
+def test_a_difference_on_shared_cases_is_that_of_the_runs_cut_down_to_them():
+    (cut,) = audited({"a": "FfCc" * 9, "b": "FFCc" * 9}).audits[0].pairs
+    (pair,) = audited({"a": "FfCc" * 9 + "FFFfC", "b": "FFCc" * 9 + "?????"}).audits[0].pairs
+    assert interval_of(pair) == approx(interval_of(cut), abs=0.005)

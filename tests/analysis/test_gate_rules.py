@@ -1,5 +1,7 @@
 """What each gate says, word for word, on studies whose answer is plain."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -290,3 +292,19 @@ def test_cases_with_too_few_attempts_count_against_a_gate_that_needs_them(gated,
     answer = answer_of({"a": [[1, 1], [1], [1]]}, min={gated: 0.5}, metric="all_passed@2")
     ((_, status, reason),) = said(answer, "unscored")
     assert (status, int(reason.split()[0])) == ("failed" if count else "passed", count)
+
+
+def test_where_every_case_has_its_k_attempts_the_unscored_are_counted_plainly():
+    answer = answer_of({"a": "++ +- ++"}, min={"all_passed@2": 0.5})
+    assert said(answer, "unscored") == [("a", "passed", "0 attempts unscored")]
+
+
+def test_an_allowance_read_from_text_is_no_bound_on_a_metric():
+    answer = answer_of({"a": "++?"}, max=json.loads('{"unscored": 1}'))
+    assert [(one.gate, one.status) for one in answer.gates] == [("--max unscored=1", "passed")]
+
+
+@pytest.mark.parametrize(("tolerated", "status"), [("fail_rate", "passed"), ("all_passed", "failed")])
+def test_a_tolerance_of_the_opposite_rate_replaces_the_test_too(tolerated, status):
+    answer = answer_of({"base": "++ " * 20, "b": "+- " * 20}, tolerance={tolerated: 0.9}, **REGRESSION)
+    assert said(answer, "regression")[0][1] == status

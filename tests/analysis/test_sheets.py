@@ -2,13 +2,16 @@
 
 import csv
 import io
+import re
 from collections import Counter
+from hashlib import sha256
 
 import pytest
 from pytest import approx
 
 import evalferry
-from helpers import graded, result_set
+from frames import frame_of
+from helpers import agent_run, graded, result_set, verdict
 
 pytestmark = pytest.mark.allows("SMALL_SAMPLE", "NO_SUITE", "FEW_LABELS", "UNSCORED", "NO_VERDICTS")
 
@@ -116,3 +119,74 @@ def test_an_unscored_trial_is_never_drawn_and_stays_unscored(tmp_path):
     sheet = labelled(tmp_path / "labels.csv", rows, lambda output: "flag" in output)
     found = evalferry.audit([document], labels=sheet).audits[0].runs[0]
     assert (len(rows), found.scored, found.unscored, found.corrected.bounds) == (9, 9, 1, approx([0.3, 0.4]))
+
+
+def test_an_items_name_is_made_as_in_the_sheets_that_people_hold(tmp_path):
+    results = [graded(case, attempt, safe=case == "x") for case in "xy" for attempt in (1, 2)]
+    names = [f"{case}, attempt {attempt}\x001" for case in "xy" for attempt in (1, 2)]
+    salt = sha256(ascii(("run", "a", "safe", [(name, int("y" in name)) for name in names])).encode()).digest()
+    rows = drawn(result_set(results, provider={"model": "a"}), 4, tmp_path / "sheet.csv")
+    assert {row["item"] for row in rows} == {
+        f"item-{sha256(salt + ascii(name).encode()).hexdigest()[:14]}" for name in names
+    }
+
+
+def test_a_tables_sheet_outlasts_the_order_of_its_rows_but_not_other_texts(tmp_path):
+    frame = frame_of({"a": "++--+-"}, "score", text=[f"prompt {at}" for at in range(6)])
+    plain, reordered, reworded = (
+        {row["item"] for row in drawn(one, 6, tmp_path / f"{at}.csv", score_from="score")}
+        for at, one in enumerate([frame, frame[::-1], frame.assign(text=frame["text"] + "?")])
+    )
+    assert plain == reordered and not plain & reworded
+
+
+@pytest.mark.parametrize("grader", ["a", "m", "z"])
+def test_a_disagreement_gives_the_audited_graders_reason(tmp_path, grader):
+    document = run("a", 0, 2, grader="a", m=1, z=1)
+    for result in document["results"]:
+        for grade in result["grader_results"]:
+            grade["reason"] = f"said {grade['grader_id']}"
+    rows = drawn([document], 2, tmp_path / "sheet.csv", grader=grader)
+    sheet = labelled(tmp_path / "labels.csv", rows, lambda output: output.endswith("1"))
+    found = evalferry.audit([document], labels=sheet, grader=grader).audits[0].runs[0]
+    assert [(one.case, one.reason) for one in found.disagreements] == [("1", f"said {grader}")]
+
+
+@pytest.mark.parametrize(("flags", "turn"), [((0, 1, 1, 0), 2), ((0, 0, 0, 0), 4)])
+def test_a_disagreement_on_a_session_gives_its_first_flag_or_its_last_verdict(tmp_path, flags, turn):
+    verdicts = [verdict(at, bool(flag), reason=f"turn {at}") for at, flag in enumerate(flags, 1)]
+    root = agent_run(tmp_path / "a", {"session_01": verdicts})
+    sheet = labelled(tmp_path / "labels.csv", drawn(root, 1, tmp_path / "sheet.csv"), lambda _: not any(flags))
+    assert [one.reason for one in evalferry.audit(root, labels=sheet).audits[0].runs[0].disagreements] == [
+        f"turn {turn}"
+    ]
+
+
+@pytest.mark.parametrize("flag_means", ["bad", "good"])
+def test_sessions_are_corrected_within_their_tasks_as_compare_would_on_the_labels(tmp_path, flag_means):
+    truth = {"a": ["++-", "+------", "+-"], "b": ["++++-+", "+-", "---+"]}
+    for folder in ("judged", "true"):
+        for name, tasks in truth.items():
+            folders = {
+                f"session_{task:02d}_r{at:02d}": [verdict(1, mark == "+" if folder == "true" else at == 2)]
+                for task, word in enumerate(tasks, 1)
+                for at, mark in enumerate(word, 1)
+            }
+            agent_run(tmp_path / folder / name, folders)
+    rows = drawn(tmp_path / "judged", 24, tmp_path / "sheet.csv")
+    places = [re.search(r"\b([ab])\W+session_(\d+)_r(\d+)", row["where"]).groups() for row in rows]
+    rows = [
+        row | {"output": truth[name][int(task) - 1][int(at) - 1]}
+        for row, (name, task, at) in zip(rows, places, strict=True)
+    ]
+    options = {"flag_means": flag_means, "min": {"pass_rate": 0.5}}
+    ours = evalferry.audit(tmp_path / "judged", labels=labelled(tmp_path / "labels.csv", rows, "+".__eq__), **options)
+    theirs = evalferry.compare(tmp_path / "true", **options)
+    assert ours.audits[0].pairs[0].difference == approx(theirs.comparisons[0].pairs[0].difference)
+    assert [(one.status, one.reason) for one in ours.gates] == [(one.status, one.reason) for one in theirs.gates]
+
+
+def test_a_run_without_the_graders_verdicts_is_left_out_by_name(tmp_path):
+    runs = [run("a", 1, 4), run("b", 1, 4, grader="style") | {"suite_id": "other"}]
+    sheet = evalferry.audit(runs, sample=4, out=tmp_path / "sheet.csv", grader="safe")
+    assert 'b is left out: it has no verdicts of "safe" to audit' in "".join(one.message for one in sheet.warnings)
