@@ -14,7 +14,7 @@ from evalferry.analysis.gates import absences, check_gates
 from evalferry.analysis.request import Request, by_model
 from evalferry.analysis.tables import Table
 from evalferry.api.answers import Answer, Detail, flat
-from evalferry.api.comparing import load_tables, strict_check
+from evalferry.api.comparing import load_tables, strict_check, warn_if_nothing_pooled
 from evalferry.diagnostics import Diagnostic, current_log, error, plural, public, show, usage_error, warn
 from evalferry.files.output import Output
 from evalferry.files.sheets import Label, check_replaceable, fitted, read_labels
@@ -133,6 +133,9 @@ def audit(
     if sample is not None and out is not None:
         return _write_sheet(draw(benches, sample, seed or 0), sample, Path(out), Output([*loader.inputs(), *sheets]))
     _check_names(benches, request)
+    warn_if_nothing_pooled(tables, by)
+    if sheets and options.get("label_from"):
+        warn("NO_EFFECT", "--label-from gives an audit no labels here: with --labels, only the sheets' count")
     audits, comparisons = zip(*(audit_of(bench, request, not sheets) for bench in benches), strict=True)
     lacking = absences([bench.table for bench in benches])
     gaps = loader.gaps() + identity_doubts(tables, request) if request.gated else []
@@ -159,7 +162,7 @@ def labelled_benches(
     places = {item: (one, trial) for one in (members if sheets else ()) for item, trial in one.trials_by_item().items()}
     given: dict[str, Label] = {}
     empty: set[str] = set()
-    for label in (label for sheet in sheets for label in read_labels(sheet)):
+    for label in (label for sheet in sheets for label in _labels_in(sheet)):
         if label.item not in places:
             cause = "was the sheet drawn from other runs, or with other options, or have the runs changed since?"
             raise label.fault("UNKNOWN_ITEM", f"these runs have no item {show(label.item)}; {cause}")
@@ -178,6 +181,12 @@ def labelled_benches(
             f"{plural(left, 'row')} without a label, left out; if those were the hard ones, the correction is off",
         )
     return benches
+
+
+def _labels_in(sheet: Path) -> list[Label]:
+    if not (labels := list(read_labels(sheet))):
+        warn("NO_EFFECT", "--labels: this sheet has no rows", sheet)
+    return labels
 
 
 def _check_names(benches: list[Bench], request: Request) -> None:

@@ -13,7 +13,7 @@ from evalferry.analysis.leaderboard import Leaderboard, leaderboard_of
 from evalferry.analysis.request import EVERY_MODEL, Request, by_model
 from evalferry.analysis.tables import Table, tables_of
 from evalferry.api.answers import Answer, Detail
-from evalferry.diagnostics import Diagnostic, EvalferryError, current_log, error, plural, public, show
+from evalferry.diagnostics import Diagnostic, EvalferryError, current_log, error, plural, public, show, warn
 from evalferry.options import FlagMeans, PathLike, as_list
 from evalferry.render.blocks import Block
 from evalferry.render.comparisons import layout, tidy_rows
@@ -131,7 +131,14 @@ def load_tables(
         tables = tables_of(loader.runs(), request, one_truth)
     if not tables:  # the errors so far say why
         raise EvalferryError()
+    warn_if_nothing_pooled(tables, request.by)
     return Loaded(request, loader, tables)
+
+
+def warn_if_nothing_pooled(tables: list[Table], by: str | None) -> None:
+    """If each run has its own label for a value, --by neither pools nor renames."""
+    if by and all(run.factors.get(by) == run.label for table in tables for run in table.members):
+        warn("NO_EFFECT", f"--by changes nothing here: each {by} has only one run")
 
 
 def answer(loaded: Loaded) -> Comparisons:

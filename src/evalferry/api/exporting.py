@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from evalferry.api.forking import beside
-from evalferry.diagnostics import carrying_on, current_log, error, public, usage_error
+from evalferry.diagnostics import carrying_on, current_log, error, public, usage_error, warn
 from evalferry.evalport.model import SuiteStream
 from evalferry.evalport.pairing import RESULTS_SUFFIX, SUITE_FILE
 from evalferry.evalport.writing import save
@@ -15,6 +15,7 @@ from evalferry.files.output import Output, Written
 from evalferry.options import DEFAULT_THRESHOLD, FlagMeans, PathLike, Per, ScoreMode
 from evalferry.sources.contract import Source, SourceKind
 from evalferry.sources.direction import Inversion
+from evalferry.sources.options import DocumentOptions
 from evalferry.sources.registry import Reading
 from evalferry.sources.search import Inputs, find
 
@@ -55,6 +56,7 @@ def export(
         _check_names(inversion, found.sources)
     output, names = Output(path for _, source in found.sources for path in source.inputs()), Names()
     written: list[Written] = []
+    starts: set[object] = set()
     while found.sources:
         _, source = found.sources.pop(0)  # so that its index is freed before the next is built
         with carrying_on(source.path):
@@ -63,11 +65,14 @@ def export(
             with beside(partial(_save_suite, suite, folder, output), is_large) as of_suite:
                 for place, document in enumerate(inversion.result_sets_of(source)):
                     run = document.stream
+                    starts.add(run.head.started_at)
                     with carrying_on(run.origin):
                         of_runs.append(save(run, names.claim(folder, run.name, RESULTS_SUFFIX, place), output))
             written += filter(None, [*of_suite, *of_runs])
     if not written and not current_log().errors:
         raise error("NOTHING_FOUND", "nothing to export", next(iter(found.roots), None))
+    if started_at and written and DocumentOptions(started_at=started_at).start not in starts:
+        warn("NO_EFFECT", "--started-at changes nothing here: it is for runs that record no start")
     return written
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from evalferry.diagnostics import carrying_on, current_log, error, public
+from evalferry.diagnostics import carrying_on, current_log, error, public, warn
 from evalferry.files.output import Destination, Output, Written
-from evalferry.options import ImportOptions, PathLike, Roles, SystemTurns
-from evalferry.sources.registry import SOURCES, Reading
+from evalferry.options import ImportOptions, PathLike, Roles, SystemTurns, spelled
+from evalferry.sources.registry import SOURCES, Reading, flags_of
 from evalferry.sources.search import Inputs, find
 
 
@@ -62,4 +62,8 @@ def import_(
             "an AgentLens suite holds no verdicts; give the run's result set",
             found.documents[0].origin,
         )
+    if written and not any(file.kind == "dataset" for file in written):
+        for name, flag in flags_of(ImportOptions).items():
+            if getattr(options, name):
+                warn("NO_EFFECT", f"{spelled(name, flag)} changes nothing here: it is for labelled suites")
     return written

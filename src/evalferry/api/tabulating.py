@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from evalferry.diagnostics import EvalferryError, carrying_on, public, usage_error
+from evalferry.diagnostics import EvalferryError, carrying_on, public, usage_error, warn
 from evalferry.files.output import Output
 from evalferry.options import FlagMeans, PathLike, Per, as_list
 from evalferry.render.tidy import WRITERS
@@ -46,7 +46,7 @@ def table(
 
     def counted() -> Iterator[list[Row]]:
         nonlocal count
-        for batch in _batches(loader):
+        for batch in _batches(loader, options):
             count += len(batch)
             yield batch
 
@@ -60,20 +60,24 @@ def rows(
     paths: Inputs, *, dataset: str | Iterable[str] = (), from_: str | None = None, **options: Any
 ) -> list[dict[str, Any]]:
     """The rows that `table` would write, as dicts that a data frame can be made from."""
-    return [row._asdict() for batch in _batches(_loader(paths, dataset, from_, options)) for row in batch]
+    return [row._asdict() for batch in _batches(_loader(paths, dataset, from_, options), options) for row in batch]
 
 
 def _loader(paths: Inputs, dataset: str | Iterable[str], from_: str | None, options: dict[str, Any]) -> Loader:
     return Loader(paths, Reading(options, "rows", from_, {"raw": False}), as_list(dataset))
 
 
-def _batches(loader: Loader) -> Iterator[list[Row]]:
-    any_found = False
+def _batches(loader: Loader, options: dict[str, Any]) -> Iterator[list[Row]]:
+    any_found = any_label = False
     for kind, document in loader.result_sets():
         sound = document.is_made
         with carrying_on(document.stream.origin):  # a file that breaks halfway must not leave half of its rows
             sound = sound or sum(map(len, document.stream.batches())) > 0
         any_found |= sound
-        yield from rows_of(kind, document) if sound else ()
+        for batch in rows_of(kind, document) if sound else ():
+            any_label = any_label or any(row.label for row in batch)
+            yield batch
     if not any_found:  # the errors so far say why
         raise EvalferryError()
+    if options.get("label_from") and not any_label:
+        warn("NO_EFFECT", "--label-from changes nothing here: only a guardrail's rows have a label")

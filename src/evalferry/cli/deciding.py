@@ -10,6 +10,7 @@ import evalferry
 from evalferry.cli import flags
 from evalferry.cli.building import add_command
 from evalferry.cli.session import Terminal
+from evalferry.diagnostics import warn
 from evalferry.options import Flag
 
 
@@ -21,6 +22,8 @@ def _compare(
     **options: Any,
 ) -> None:
     """Rates with intervals, paired tests, and gates for CI."""
+    if all_pairs and form in ("json", "csv"):
+        warn("NO_EFFECT", f"--all-pairs changes nothing here: it is for the formats that people read, not {form}")
     found = evalferry.compare(paths, **flags.parsed(options))
     terminal.answer(found, found.render(form, all_pairs=all_pairs))
 

@@ -55,6 +55,10 @@ class Source(ABC):
         """
         return ()
 
+    def idle_options(self) -> Mapping[str, str]:
+        """Those of its options that mean nothing for these files, each with what it is for."""
+        return {}
+
     def suite(self) -> SuiteStream | None:
         return None
 

@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, get_args
 
-from evalferry.diagnostics import show, usage_error, warn
+from evalferry.diagnostics import EvalferryError, show, usage_error, warn
 from evalferry.options import INVERT, Flag, Scope, as_list, check_name, spelled
 from evalferry.sources import agentlens, guardbench, inspect, tables
-from evalferry.sources.contract import SourceKind
+from evalferry.sources.contract import Source, SourceKind
 
 if TYPE_CHECKING:
     from evalferry.evalport.model import ResultSet, ResultStream
@@ -48,7 +48,7 @@ class Reading:
         names = [*(kind.name for kind in SOURCES), EVALPORT]
         if only is not None and only not in names:
             raise usage_error(f"--from is {show(only)}; expected one of {', '.join(names)}")
-        self.only = only
+        self.only, self._scope = only, scope
         self.given = {name: value for name, value in given.items() if value is not None}
         values = {name: value for name, value in (ambient or {}).items() if value is not None} | self.given
         values["lower_is_better"] = self.inverted
@@ -72,10 +72,36 @@ class Reading:
         return self.recorded(stream.head)[0]
 
     def warn_of_unused(self, kinds: Collection[SourceKind], used: Collection[str] = ()) -> None:
-        """`kinds` are the sources whose own files were read, and `used` the options that exports answered to."""
+        """`kinds` are the sources whose own files were read, and `used` the options that result sets answered to."""
+        if self.only not in (None, EVALPORT) and not kinds:
+            warn("NO_EFFECT", f"--from {self.only} changes nothing here: these are EvalPort documents")
+        for name, owners in self._set_options().items():
+            if name == "agent_errors" and self._scope != "runs":  # rows and exports keep each verdict as it was given
+                warn("NO_EFFECT", "--agent-errors changes nothing here: it is for the commands that give rates")
+            elif name not in used and not any(kind in kinds for kind in owners):
+                holds = " or ".join(kind.holds for kind in owners)
+                warn("NO_EFFECT", f"{self.flag(name)} changes nothing here: it is for {holds}")
+
+    def warn_of_idle(self, sources: Collection[tuple[SourceKind, Source]]) -> None:
+        """Of each option whose sources were found, but have no use for it in these files."""
+        for name, owners in self._set_options().items():
+            purposes = [_purpose_if_idle(source, name) for kind, source in sources if kind in owners]
+            if purposes and all(purposes):
+                warn("NO_EFFECT", f"{self.flag(name)} changes nothing here: it is for {purposes[0]}")
+
+    def _set_options(self) -> dict[str, list[SourceKind]]:
+        """The options that were given another value than their default, each with the sources that declare it."""
+        found = {}
         for name, value in self.given.items():
             owners = [kind for kind in SOURCES if name in flags_of(kind.options)]
             default = next(one.default for one in fields(owners[0].options) if one.name == name)
-            if value not in (default, [], ()) and name not in used and not any(kind in kinds for kind in owners):
-                holds = " or ".join(kind.holds for kind in owners)
-                warn("NO_EFFECT", f"{self.flag(name)} changes nothing here: it is for {holds}")
+            if value not in (default, [], ()):
+                found[name] = owners
+        return found
+
+
+def _purpose_if_idle(source: Source, option: str) -> str | None:
+    try:
+        return source.idle_options().get(option)
+    except EvalferryError:  # which is reported when its runs are read
+        return None

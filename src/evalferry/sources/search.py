@@ -68,7 +68,9 @@ def find(inputs: Inputs, reading: Reading, *, tools: bool = True, documents: boo
                 search.take_piped(one)
             else:
                 search.visit(one)
-    return search.finish()
+    found = search.finish()
+    reading.warn_of_idle(found.sources)
+    return found
 
 
 @dataclass

@@ -24,6 +24,7 @@ class RowMaker:
         self._options, self._file = options, file
         self._labeller = Labeller(options, file)
         self._position = -1
+        self._has_plain_turns = self._has_other_roles = False
 
     def dataset_rows(self, suite: SuiteStream) -> Iterator[list[Metadata]]:
         """All rows, and then a warning of what GuardBench's files have no place for."""
@@ -44,6 +45,12 @@ class RowMaker:
 
     def finish(self) -> None:
         self._labeller.warn_of_unused_values()
+        if self._options.roles and not self._has_plain_turns:
+            warn("NO_EFFECT", "--roles changes nothing here: no input is a list of strings without roles", self._file)
+        if self._options.system_turns and not self._has_other_roles:
+            warn(
+                "NO_EFFECT", "--system-turns changes nothing here: all turns are a user's or an assistant's", self._file
+            )
 
     def row(self, case: TestCase) -> Metadata:
         self._position += 1
@@ -61,6 +68,7 @@ class RowMaker:
     def _turns(self, case: TestCase, conversation: object) -> list[Metadata]:
         texts = [case.input] if isinstance(case.input, str) else case.input
         if conversation is None:
+            self._has_plain_turns |= len(texts) > 1
             if len(texts) > 1 and self._options.roles is None:
                 remedy = "say so with --roles user, or choose --roles alternate"
                 self._warn(
@@ -89,6 +97,7 @@ class RowMaker:
         if role.strip().lower() in ROLES:
             self._warn("ROLE_SPELLING", case, f"the role {show(role)} is read as {show(role.strip().lower())}")
             return turn | {"role": role.strip().lower()}
+        self._has_other_roles = True
         if self._options.system_turns is None:
             message = (
                 f"case {show(case.id)} has a {show(role)} turn, which GuardBench refuses. "

@@ -59,6 +59,16 @@ class TableSource(Source):
             self.check()
         return self._inversion.known
 
+    def idle_options(self) -> dict[str, str]:
+        runs, idle = self._runs, {}
+        if not any(run.overall.flagged is not None and not run.is_classifier for run in runs):
+            idle["flag_means"] = "a judge's flags"
+        if not any(run.overall.meaning == "positive score" for run in runs):
+            idle["threshold"] = "a guardrail's scores"
+        if not any(run.is_classifier for run in runs):
+            idle["score"] = "a guardrail's scores"
+        return idle
+
     def _labels_of(self, part: Part) -> Codes:
         column = part.layout.label or 0
         turned_by = self._inversion.asked_of(part.table.header[column])
