@@ -148,6 +148,8 @@ OF_RUN = {
 # With an endpoint, these show only if it is slow or fails, or with several turns. tests/running/ stages that.
 ONLY_UNDER_STRAIN = {"--concurrency", "--retries", "--timeout", "--turns"}
 
+TURNING = {"--flag-means", "--invert", "--lower-is-better"}
+
 
 def flags_of(command, panel=""):
     options = [one for one in APP.commands[command].params if one.param_type_name == "option"]
@@ -263,6 +265,8 @@ def test_no_flag_is_ignored_silently(inputs, command):
             if outcome(kind, shared)[0] and flag != "--force":  # it fails with or without the flag
                 continue
             tried.add(flag)
+            if command == "plan" and flag in TURNING and kind.endswith("agentlens"):
+                continue  # a judge is turned, but a study needs as many sessions in either direction
             if outcome(kind, f"{shared} {flag} {value}") == outcome(kind, shared):
                 silent.append(f"{flag} {example} on {kind}")
     assert not silent, "\n".join(silent)
@@ -304,7 +308,7 @@ def test_no_flag_of_run_is_ignored_silently(tmp_path, monkeypatch, guard):
             line = f"run {tmp_path}/t.csv -o {{out}} {start} {more}".replace("{warning}", "-o {out}")
             *printed, files = call(line.format(**words), words["out"])
             kept = {
-                name: re.sub(rb'(_at|_ms|latency\w*)": ?[^,}]*', b"", data)
+                name: re.sub(rb'(run_id|_at|_ms|latency\w*)": ?[^,}]*', b"", data)
                 for name, data in files.items()
                 if "journal" not in name
             }

@@ -86,6 +86,12 @@ class Reading:
         """Of each option whose sources were found, but have no use for it in these files."""
         for name, owners in self._set_options().items():
             purposes = [_purpose_if_idle(source, name) for kind, source in sources if kind in owners]
+            if name == "pair_by" and self._scope != "runs":  # no runs are paired, so it can only join files
+                purposes = [
+                    None if len(source.inputs()) > 1 else "joining several tables"
+                    for kind, source in sources
+                    if kind in owners
+                ]
             if purposes and all(purposes):
                 warn("NO_EFFECT", f"{self.flag(name)} changes nothing here: it is for {purposes[0]}")
 
