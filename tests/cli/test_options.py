@@ -147,6 +147,8 @@ OF_RUN = {
 }
 # With an endpoint, these show only if it is slow or fails, or with several turns. tests/running/ stages that.
 ONLY_UNDER_STRAIN = {"--concurrency", "--retries", "--timeout", "--turns"}
+# These show only if there is a journal, or a reply or a reason to leave out; and --via is to give the same scores.
+SAME_ON_A_CLEAN_RUN = {"--fresh", "--no-raw", "--via"}
 
 TURNING = {"--flag-means", "--invert", "--lower-is-better"}
 
@@ -319,7 +321,7 @@ def test_no_flag_of_run_is_ignored_silently(tmp_path, monkeypatch, guard):
         silent = []
         for flag in flags_of("run"):
             shared, _, value = (OF_RUN.get(flag) or SAMPLES[flag])[0].rpartition("|")
-            is_exempt = guard != "function" and flag in ONLY_UNDER_STRAIN
+            is_exempt = flag in SAME_ON_A_CLEAN_RUN or (guard != "function" and flag in ONLY_UNDER_STRAIN)
             if not is_exempt and outcome(f"{shared} {flag} {value}") == outcome(shared):
                 silent.append(flag)
     assert not silent
