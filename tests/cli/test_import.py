@@ -89,7 +89,7 @@ def same(data, expected):
     return [json.dumps(json.loads(line)) for line in data.splitlines()] == list(map(json.dumps, expected))
 
 
-@pytest.mark.allows("EMPTY_ID", "UNSCORED", "NOT_PROBABILITIES", "PARTIAL")
+@pytest.mark.allows("EMPTY_ID", "UNSCORED", "NOT_PROBABILITIES", "OUT_OF_RANGE", "PARTIAL")
 @settings(max_examples=60)
 @given(st.lists(st.tuples(ROW, NUMBER), min_size=1, max_size=4, unique_by=lambda pair: pair[0]["id"]), SCORE)
 def test_any_dataset_and_scores_come_back(pairs, score):
