@@ -220,7 +220,7 @@ def inputs(tmp_path_factory):
             "occupied": "OCCUPIED",
             "base": "mockllm/meek" if source == "logs" else "cand",
             "measure": {"guardbench": "cand", "labelled": "cand", "generic": "g"}.get(source, "passed"),
-            "value": {"outcomes": "0", "logs": "0"}.get(source, "0.2"),
+            "value": {"outcomes": "0", "logs": "I" if kind == "logs" else "0"}.get(source, "0.2"),
             "not_source": "inspect" if source == "agentlens" else "agentlens",
         }
         if source != kind.removesuffix(".csv"):
