@@ -33,7 +33,7 @@ ANALYSIS = Path("evalferry/analysis")
 TARGETS = {
     "gates.py": ["test_gate_rules.py", "test_gates.py"],
     "findings.py": ["test_findings.py"],
-    "samples.py": ["test_shares.py", "test_samples.py", "test_absent_cases.py", "test_means.py"],
+    "samples.py": ["test_shares.py", "test_samples.py", "test_absent_cases.py", "test_weights.py", "test_means.py"],
     "estimators/*.py": ["test_shares.py", "test_cells.py", "test_means.py", "test_scores.py", "test_strata.py"],
     "audit/*.py": ["test_correction.py", "test_sheets.py"],
 }

@@ -74,9 +74,6 @@ def test_single_attempts_get_a_bootstrap():
         assert (pair.difference, pair.shared, pair.method) == (approx(of_b - of_a), 80, "paired bootstrap")
         assert (pair.low, pair.high) == approx(tuple(np.quantile(draws, [0.025, 0.975])), abs=0.015)
         assert pair.p == approx(2 * min((draws < 0).mean(), (draws > 0).mean()), abs=0.03)
-        if pair.finding == "too few to tell":
-            variance = ((pair.high - pair.low) / 2 / textbook.Z) ** 2 * 80
-            assert pair.needed == textbook.cases_needed(pair.needed_for, variance)
 
 
 @pytest.mark.parametrize(("attempts", "unit"), [(1, "cluster"), (3, "cluster"), (3, "case")])
@@ -171,3 +168,10 @@ def test_a_value_is_rough_with_few_mistakes_cases_or_clusters(counts, clusters, 
 def test_a_test_needs_six_cases(size):
     table = table_of({"a": marks("+--+++-")[:size] * 0.9, "b": marks("+-+-+-+")[:size] * 0.9}, label=[1, 0] * 4)
     assert (pair_in(table, "f1").finding == "untestable") == (size < 6)
+
+
+def test_the_cases_needed_follow_from_the_intervals_width():
+    runs = {"a": marks("+-+--++-" * 3) * 0.9, "b": marks("+--++-++" * 3) * 0.9}
+    pair = pair_in(table_of(runs, label=[1, 0] * 12), "f1")
+    variance = ((pair.high - pair.low) / 2 / textbook.Z) ** 2 * 24
+    assert (pair.finding, pair.needed) == ("too few to tell", textbook.cases_needed(pair.needed_for, variance))

@@ -7,7 +7,7 @@ import pytest
 
 import evalferry
 from frames import answer_of, frame_of, marks, pair_in
-from helpers import graded, result, result_set
+from helpers import agent_run, graded, result, result_set, sessions
 
 pytestmark = pytest.mark.allows("SMALL_SAMPLE", "UNSCORED", "FEW_CLUSTERS", "NO_SUITE", "GRADER_MISSING", "ONE_VERDICT")
 REGRESSION = {"baseline": "base", "fail_on_regression": True}
@@ -308,3 +308,17 @@ def test_an_allowance_read_from_text_is_no_bound_on_a_metric():
 def test_a_tolerance_of_the_opposite_rate_replaces_the_test_too(tolerated, status):
     answer = answer_of({"base": "++ " * 20, "b": "+- " * 20}, tolerance={tolerated: 0.9}, **REGRESSION)
     assert said(answer, "regression")[0][1] == status
+
+
+def test_a_tolerance_for_one_grader_leaves_the_others_tested():
+    base, worse = ([graded(at, x=at >= lost, y=at >= lost) for at in range(40)] for lost in (0, 10))
+    answer = evalferry.compare(
+        [document("base", base), document("b", worse)], tolerance={"pass_rate:x": 0.5}, **REGRESSION
+    )
+    (_, allowed, _), (_, status, reason) = said(answer)
+    assert (allowed, status, "x pass rate" in reason, "y pass rate" in reason) == ("passed", "failed", False, True)
+
+
+def test_a_lone_run_of_sessions_is_gated(tmp_path):
+    answer = evalferry.compare(agent_run(tmp_path / "a", sessions([1, 0, 0, 0])), max={"flag_rate": 0.3})
+    assert said(answer) == [("a", "passed", "flag rate is 0.2500")]

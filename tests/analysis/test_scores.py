@@ -182,3 +182,10 @@ def test_a_ranking_is_rough_with_few_cases_mistakes_or_clusters(unsafe, safe, ga
     label, group = np.repeat([1, 0], [unsafe, safe]), None if clusters is None else np.arange(len(scores)) % clusters
     run = table_of({"a": scores}, label=label, group=group, at_fpr=0.2, metric="auroc").runs[0]
     assert set(run.rough) & {"auroc", AT_FPR} == rough
+
+
+def test_recall_at_an_fpr_pairs_a_run_of_single_attempts_with_one_of_several():
+    label, _, runs = guardrails(attempts=2)
+    runs["a"] = runs["a"][:, :1]
+    of_a, of_b = (recall_within(**trials(label, runs[name])) for name in "ab")
+    assert pair_in(table_of(runs, label=label, at_fpr=0.2), AT_FPR).difference == approx(of_b - of_a)

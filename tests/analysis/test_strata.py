@@ -109,3 +109,9 @@ def test_the_sessions_needed_allow_for_what_the_tasks_explain(tmp_path, a, b):
     middle = a.count("+") / counts(a, "+-").sum() + np.copysign(pair.needed_for, pair.difference) / 2
     variance = 2 * middle * (1 - middle) * np.clip(within / overall, 0.25, 1)
     assert pair.needed == textbook.cases_needed(pair.needed_for, variance)
+
+
+@pytest.mark.parametrize(("size_b", "needed"), [(8, 16), (29, 16), (30, None)])
+def test_more_sessions_are_asked_for_only_if_the_runs_have_fewer_on_average(tmp_path, size_b, needed):
+    pair = pair_in(table_for(tmp_path, "+-", "+" * size_b), "flag_rate")
+    assert (pair.finding, pair.needed) == ("too few to tell", needed)
