@@ -54,6 +54,9 @@ def draw(
     for name in _IGNORED.get(kind, ("slice", "together", "metric", "at_fpr")):
         if options.get(name) and not (name == "slice" and options.get("gate_slices")):
             warn("NO_EFFECT", f"--{name.replace('_', '-')} changes nothing in a figure of --kind {kind}")
+    uses_pairs = kind == "leaderboard" or options.get("fail_on_regression") or options.get("tolerance")
+    if options.get("baseline") and not uses_pairs:
+        warn("NO_EFFECT", f"--baseline changes nothing in a figure of --kind {kind}")
     if out is not None:
         Output().rehearse(Path(out))
 
