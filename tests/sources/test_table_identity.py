@@ -150,3 +150,9 @@ def test_a_text_of_several_lines_is_no_stray_mark(tmp_path, separator):
     frame.to_csv(tmp_path / "t.csv", sep=separator, index=False)
     found = compared(tmp_path / "t.csv")
     assert rates(found) == {"t": 0.5} and "STRAY_QUOTE" not in found["codes"]
+
+
+def test_a_baseline_may_have_the_label_that_an_earlier_release_gave(shared):
+    words = ("--passed-from", "verdict", "--positive", "answered", "--negative", "refused")
+    found = compared(shared / "cases/file-per-model", *words, "--baseline", "verdict (base.csv)")
+    assert found["comparisons"][0]["baseline"] == "base"

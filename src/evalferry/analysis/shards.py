@@ -77,7 +77,7 @@ def _latest_versions(runs: list[Run]) -> list[Run]:
             run.rival_version = other.origin
             message = f"{other.origin} has other results for the run {show(run.run_id)}"
             warn(
-                "VERSION_UNKNOWN",
+                "UNSURE_VERSION",
                 f"{message}, and completed_at does not tell which is later; name only one",
                 run.origin,
             )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, ParamSpec
 
 from evalferry import progress
 from evalferry.analysis.comparing import comparisons_of
+from evalferry.analysis.doubts import identity_doubts
 from evalferry.analysis.figures import Comparison, GateCheck, Standing
 from evalferry.analysis.gates import absences, check_gates
 from evalferry.analysis.leaderboard import Leaderboard, leaderboard_of
@@ -14,7 +15,7 @@ from evalferry.analysis.request import EVERY_MODEL, Request, by_model
 from evalferry.analysis.tables import Table, tables_of
 from evalferry.api.answers import Answer, Detail
 from evalferry.diagnostics import Diagnostic, EvalferryError, current_log, error, plural, public, show, warn
-from evalferry.options import FlagMeans, PathLike, as_list
+from evalferry.options import FlagMeans, PairBy, PathLike, as_list
 from evalferry.render.blocks import Block
 from evalferry.render.comparisons import layout, tidy_rows
 from evalferry.sources.loading import Loader
@@ -65,6 +66,7 @@ def load(
     by: str | None = None,
     slice: str | Iterable[str] | None = None,
     cluster: str | None = None,
+    pair_by: PairBy | None = None,
     threshold: float | Mapping[str, float] | None = None,
     at_fpr: float | Iterable[float] | None = None,
     metric: str | Iterable[str] = (),
@@ -104,7 +106,7 @@ def load(
     )
     given: dict[str, Any] = options | {"datasets": datasets, "flag_means": flag_means, "rubric_id": rubric_id}
     given |= {"invert": invert, "lower_is_better": lower_is_better}
-    return load_tables(paths, request, dataset=dataset, from_=from_, **given)
+    return load_tables(paths, request, dataset=dataset, from_=from_, pair_by=pair_by, **given)
 
 
 def load_tables(
@@ -114,10 +116,11 @@ def load_tables(
     dataset: str | Iterable[str] = (),
     from_: str | None = None,
     one_truth: bool = True,
+    pair_by: PairBy | None = None,
     **options: Any,
 ) -> Loaded:
     """The way from inputs to tables, for every question."""
-    ambient = {"raw": False, "threshold": request.thresholds.get(EVERY_MODEL)}
+    ambient = {"raw": False, "pair_by": pair_by, "threshold": request.thresholds.get(EVERY_MODEL)}
     loader = Loader(
         paths, Reading(options, "runs", from_, ambient), as_list(dataset), EVERY_MODEL in request.thresholds
     )
@@ -128,7 +131,7 @@ def load_tables(
         known = ", ".join(map(show, labels[:30]))
         raise error("NO_SUCH_RUN", f"--baseline: no run is called {show(request.baseline)}; there are {known}")
     with progress.step("reading", 0, 2):
-        tables = tables_of(loader.runs(), request, one_truth)
+        tables = tables_of(loader.runs(), request, one_truth, pair_by)
     if not tables:  # the errors so far say why
         raise EvalferryError()
     warn_if_nothing_pooled(tables, request.by)
@@ -146,7 +149,8 @@ def answer(loaded: Loaded) -> Comparisons:
     with progress.step("comparing", 1, 2):
         comparisons = comparisons_of(tables, request)
     board = leaderboard_of(comparisons, request.metrics, tables)
-    gates = check_gates(comparisons, request, absences(tables), loader.gaps()) if request.gated else []
+    gaps = loader.gaps() + identity_doubts(tables, request) if request.gated else []
+    gates = check_gates(comparisons, request, absences(tables), gaps) if request.gated else []
     return Comparisons(comparisons, gates + strict_check(bool(gates)), current_log().so_far(), board, request.metrics)
 
 

@@ -60,7 +60,7 @@ def export(
     while found.sources:
         _, source = found.sources.pop(0)  # so that its index is freed before the next is built
         with carrying_on(source.path):
-            folder, suite, of_runs = names.claim(Path(out), source.name, owner=source.path), source.suite(), []
+            folder, suite, of_runs = names.claim(Path(out), source.name, owner=len(found.sources)), source.suite(), []
             is_large = bool(suite) and source.path.is_file() and source.path.stat().st_size > _LARGE_BYTES
             with beside(partial(_save_suite, suite, folder, output), is_large) as of_suite:
                 for place, document in enumerate(inversion.result_sets_of(source)):

@@ -20,6 +20,7 @@ DATASET: Flags = {"dataset": Flag(list[str], "Only this dataset or suite. Repeat
 PAIRS: Flags = {
     "baseline": Flag(str, "Test each run against this one, not all pairs.", "LABEL"),
     "by": Flag(str, "Pool the runs that share this, such as engine or model.", "KEY"),
+    "pair_by": Flag(str, "Pair cases by id or by input, whatever the inputs suggest.", "id|input"),
     "cluster": Flag(str, "Allow for cases that share this key's value, such as task.", "KEY"),
     "threshold": Flag(list[str], "Rescore all guardrails, or one, at this threshold. Repeatable.", "[MODEL=]X"),
 }
