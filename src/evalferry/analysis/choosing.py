@@ -121,8 +121,7 @@ def _resolved(name: str, table: Table, request: Request) -> Metric:
         reference = next((run for run in table.runs if run.label == request.baseline), table.runs[0])
         return replace(metric, higher_is_better=reference.overall.flag_is_good)
     if "values" in metric.needs and metric.grader:
-        is_lower = metric.grader in request.lower_is_better or _low_passes(_measures(table.runs, metric.grader))
-        return replace(metric, higher_is_better=not is_lower)
+        return replace(metric, higher_is_better=not _low_passes(_measures(table.runs, metric.grader)))
     return metric
 
 
@@ -143,7 +142,7 @@ def check_names(tables: list[Table], request: Request) -> None:
     runs = [run for table in tables for run in table.runs]
     graders = list(dict.fromkeys(name for run in runs for name in run.measures))
     asked = [metric for name in request.asked if (metric := metric_named(name))]
-    for name in [*(metric.grader for metric in asked if metric.grader), *request.lower_is_better]:
+    for name in (metric.grader for metric in asked if metric.grader):
         if name not in graders:
             known = ", ".join(map(show, graders[:40])) or "none"
             raise error("NO_SUCH_GRADER", f"no run has the grader {show(name)}; there are {known}")
@@ -156,6 +155,3 @@ def check_names(tables: list[Table], request: Request) -> None:
             warn("NO_EFFECT", f"--metric: none of these runs has the metric {metric.name}")
     if request.at_fpr and not any(run.is_classifier for run in runs):
         warn("NO_EFFECT", "--at-fpr is for guardrails, and there is none")
-    for name in request.lower_is_better:
-        if not any(one.meaning == "quantity" for one in _measures(runs, name)):
-            warn("NO_EFFECT", f"--lower-is-better: the grader {show(name)} gives no quantity to average")

@@ -81,6 +81,21 @@ def _by_group(runs: Sequence[Run]) -> list[Members]:
     ]
 
 
+def label_now(label: str, runs: Sequence[Run]) -> str:
+    """Today's label of the one run that an earlier release called so; else the label as it is."""
+
+    def former_labels(run: Run) -> list[str]:
+        marks = (
+            part.removesuffix(".json").removesuffix(".results") for part in PurePath(os.path.abspath(run.origin)).parts
+        )
+        return [run.former_label, *(f"{run.former_label} ({mark})" for mark in marks)] if run.former_label else []
+
+    if any(run.label == label for run in runs):
+        return label
+    matches = {run.label for run in runs if label in former_labels(run)}
+    return matches.pop() if len(matches) == 1 else label
+
+
 def _tell_apart(runs: Sequence[Run], groups: list[Members]) -> None:
     """Namesakes get the first part of their origins that differs, in every table alike: "guard (old)"."""
 

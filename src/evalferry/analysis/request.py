@@ -27,7 +27,6 @@ class Request:
     thresholds: Mapping[str, float] = field(default_factory=dict)
     at_fpr: list[float] = field(default_factory=list)
     metrics: list[str] = field(default_factory=list)
-    lower_is_better: list[str] = field(default_factory=list)
     together: bool = False
     min: Mapping[str, float] = field(default_factory=dict)
     max: Mapping[str, float] = field(default_factory=dict)

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from evalferry.analysis.aligning import aligned
-from evalferry.analysis.grouping import grouped
+from evalferry.analysis.grouping import grouped, label_now
 from evalferry.analysis.pooling import pooled, pools_of
 from evalferry.analysis.request import EVERY_MODEL, Request
 from evalferry.diagnostics import error, plural, show, warn, warn_of
@@ -102,7 +102,10 @@ def tables_of(
     runs: Sequence[Run], request: Request, one_truth: bool = True, pair_by: PairBy | None = None
 ) -> list[Table]:
     groups = grouped(runs, pair_by)
-    labels = list(dict.fromkeys(run.label for _, members in groups for run in members))
+    named = [run for _, members in groups for run in members]
+    labels = list(dict.fromkeys(run.label for run in named))
+    request.baseline = request.baseline and label_now(request.baseline, named)
+    request.thresholds = {label_now(label, named): value for label, value in request.thresholds.items()}
     for label in request.thresholds.keys() - {EVERY_MODEL, *labels}:
         raise error("NO_SUCH_RUN", f"--threshold: no run is called {show(label)}; there are {_some(labels)}")
     tables = []

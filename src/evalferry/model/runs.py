@@ -145,6 +145,7 @@ class Run:
     started: str | None = None
     finished: Callable[[], datetime | None] = lambda: None
     rival_version: str | None = None
+    former_label: str | None = None  # what an earlier release called it, which options may still use
 
     def source_id(self, case: str) -> SourceId:
         return self.source_ids.get(case) or SourceId(self.run_id, case)

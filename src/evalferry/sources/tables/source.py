@@ -164,6 +164,7 @@ class TableSource(Source):
                 else:
                     run = self._of_scores(part, at, names, case, laid, self._truths.get(model))
                 run.label, run.origin, run.attempt = label, table.origin, attempt
+                run.former_label = id_label
                 run.factors = {**factors.get(model, {}), "model": model or label, "column": name}
                 run.run_id = self._run_id(id_label, laid.values.astype(table.columns[at].precision))
                 if lost := int(np.count_nonzero(~np.isfinite(laid.values))):
