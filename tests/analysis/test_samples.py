@@ -162,3 +162,10 @@ def test_the_leaderboard_counts_shared_clusters_once(tmp_path):
         alone = runs_of(found)[standing["label"]]["metrics"]["pass_rate"]
         assert standing["high"] - standing["low"] == approx(alone["high"] - alone["low"], rel=0.1)
     assert len(found["leaderboard"]) == 2
+
+
+@pytest.mark.allows("SMALL_SAMPLE", "UNEVEN_ATTEMPTS", "ATTEMPTS_LACKING", "ATTEMPTS_DIFFER")
+def test_a_rival_with_more_attempts_does_not_drop_the_cases_without_a_failure():
+    table = long_table(a=["++", "++", "-+", "+++"], b=["+++", "+++", "+++", "+++"])
+    a, _ = evalferry.compare(table, metric="any_failed").comparisons[0].runs
+    assert (a.metrics["any_failed"].value, a.unscored_trials) == (1 / 4, 3)

@@ -72,6 +72,13 @@ def as_json(path):
         return json.loads(archive.read("header.json")) | {"samples": sorted(samples, key=lambda one: one["id"])}
 
 
+@pytest.mark.parametrize(("exported", "status"), [("X-scored.eval", 1), ("X.eval", 0)])
+def test_a_log_beside_the_export_of_another_version_passes_no_gate(faults, tmp_path, exported, status):
+    assert cli("export", faults / "rescored" / exported, "-o", tmp_path).exit_code == 0
+    found = compared(faults / "rescored/X.eval", tmp_path, "--min", "pass_rate=0.8")
+    assert (found["status"], "UNSURE_VERSION" in found["codes"]) == (status, bool(status))
+
+
 @pytest.mark.parametrize("folder", ["rescored", "edited"])
 def test_the_later_version_of_a_log_counts(compare, folder):
     found = compare(folder, "--min", "pass_rate=0.8")

@@ -154,6 +154,17 @@ def _filled(runs: list[Run]) -> list[Run]:
                 warn("UNEVEN_ATTEMPTS", f"its cases have {span} attempts; each case counts the same", run.origin)
             owed, case = int((due - made).sum()), np.append(run.case, np.repeat(every, due - made))
             laid = run.take(np.append(np.arange(len(run.case)), np.full(owed, -1)), cases, case)
+            presumed = (np.arange(len(case)) >= len(run.case)) & (made[case] > 0)
+            if presumed.any() and not run.partial:
+                laid.presumed, count = presumed, plural(int(presumed.sum()), "attempt")
+                message = (
+                    f"{run.label} has no record of {count} that a rival made; they may be lost, so they are unscored"
+                )
+                warn(
+                    "ATTEMPTS_LACKING",
+                    f"{message}. If they were never planned, --max unscored=N allows them",
+                    run.origin,
+                )
         laid.lacks = max(0, run.lacks - owed - beyond)
         is_counted = cases.size is not None and (
             (run.resumed and not owed) if laid.repeats else (run.resumed or owed or beyond or laid.lacks)

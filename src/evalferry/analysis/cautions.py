@@ -98,12 +98,8 @@ def _warn_of_scores(table: Table, choice: Choice, request: Request) -> None:
 def _warn_of_attempts(table: Table, choice: Choice, request: Request) -> None:
     samples = Samples(table)
     for metric in (choice.metrics[name] for name in request.asked if choice.metrics[name].is_over_attempts):
-        made = samples.attempts_made(metric)
-        if metric.attempts:
-            if short := max((int(np.count_nonzero((one > 0) & (one < metric.attempts))) for one in made), default=0):
-                message = f"up to {plural(short, 'case')} of a run have fewer attempts, and are unscored"
-                warn_of(table.name, "FEW_ATTEMPTS", f"{metric.name}: {message}")
-        elif made and any((one > samples.fewest_attempts(metric)).any() for one in made):
+        made = [] if metric.attempts else samples.attempts_made(metric)
+        if any((one > samples.fewest_attempts(metric)).any() for one in made):
             fewest = samples.fewest_attempts(metric)
             count = f"{fewest.min()} to " * int(fewest.min() < fewest.max()) + plural(int(fewest.max()), "attempt")
             message = (
@@ -135,6 +131,15 @@ def warn_of_oddity(table: Table, run: Run, auroc: float | None) -> str | None:
         return None
     warn_of(table.name, code, f"{run.label} {oddity}; {remedy}")
     return oddity
+
+
+def warn_of_few_attempts(comparison: Comparison) -> None:
+    for name in dict.fromkeys(name for run in comparison.runs for name in run.short_of_attempts):
+        counts = {run.label: run.short_of_attempts.get(name) for run in comparison.runs}
+        if short := [f"{plural(count, 'case')} of {label}" for label, count in counts.items() if count]:
+            warn_of(
+                comparison.name, "FEW_ATTEMPTS", f"{name} leaves out {some_of(short)}, with too few scored attempts"
+            )
 
 
 def warn_of_small_samples(comparison: Comparison) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from evalferry import progress
-from evalferry.analysis.cautions import warn_of_oddity, warn_of_small_samples, warn_of_table
+from evalferry.analysis.cautions import warn_of_few_attempts, warn_of_oddity, warn_of_small_samples, warn_of_table
 from evalferry.analysis.choosing import Choice, check_names, choose, headline_of
 from evalferry.analysis.figures import Comparison, Pair, RunFigures, Slice
 from evalferry.analysis.findings import conclude
@@ -30,6 +30,7 @@ def comparisons_of(tables: list[Table], request: Request) -> list[Comparison]:
             found.append(_comparison(table, request))
     found = [_together(found, request)] if request.together else found
     for comparison in found:
+        warn_of_few_attempts(comparison)
         warn_of_small_samples(comparison)
     return found
 

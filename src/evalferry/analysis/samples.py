@@ -218,7 +218,9 @@ class Samples:
         """For each run that has the measure, and each case."""
 
         def count(run: Run, measure: Measure) -> Ints:
-            return np.bincount(run.case[measure.outcome <= UNSCORED], minlength=len(run.cases.ids))
+            made = measure.outcome <= UNSCORED
+            made &= True if run.presumed is None else ~run.presumed
+            return np.bincount(run.case[made], minlength=len(run.cases.ids))
 
         measures = ((run, measure_for(run, metric)) for run in self.table.runs)
         return self.cached(("made", metric.grader), lambda: [count(run, one) for run, one in measures if one])

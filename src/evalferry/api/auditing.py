@@ -164,7 +164,9 @@ def labelled_benches(
     empty: set[str] = set()
     for label in (label for sheet in sheets for label in _labels_in(sheet)):
         if label.item not in places:
-            cause = "was the sheet drawn from other runs, or with other options, or have the runs changed since?"
+            cause = (
+                "was the sheet drawn from other runs, or with other options, or were the runs changed or renamed since?"
+            )
             raise label.fault("UNKNOWN_ITEM", f"these runs have no item {show(label.item)}; {cause}")
         member, trial = places[label.item]
         item = member.items[trial]  # an older sheet has another name for it

@@ -145,6 +145,7 @@ class Run:
     started: str | None = None
     finished: Callable[[], datetime | None] = lambda: None
     rival_version: str | None = None
+    presumed: Bools | None = None  # the trials that have no record, and are owed only because a rival made them
     former_label: str | None = None  # what an earlier release called it, which options may still use
 
     def source_id(self, case: str) -> SourceId:
@@ -178,6 +179,7 @@ class Run:
             attempt=None if self.attempt is None else np.append(self.attempt, 0)[trials],
             names=None if self.names is None else [self.names[trial] for trial in trials.tolist()],
             latency=None if self.latency is None else np.append(self.latency, np.nan)[trials],
+            presumed=None if self.presumed is None else np.append(self.presumed, False)[trials],
             evidence=evidence,
         )
 

@@ -1,6 +1,8 @@
 """Every run among some inputs, whether it is an EvalPort document or still a tool's own files."""
 
+import math
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -38,6 +40,7 @@ class Loader:
         self._met: dict[str, None] = {}
         self._served: set[str] = set()
         self._first_was_raw: dict[tuple[str, str], bool] = {}
+        self._raw_runs: dict[str, Run] = {}
         self._options_used: set[str] = set()
         self._fruitful: list[Source] = []
         self._heads: list[tuple[ResultSet, DocumentFile]] = []
@@ -62,6 +65,7 @@ class Loader:
             for run in self._drawn(self._runs_of(source), source):
                 if self._is_new(kind, run.run_id, run.overall.threshold, True, run.label, run.origin):
                     runs.append(run)
+        self._raw_runs = {run.run_id: run for run in runs}
         for owner, document in self._documents():
             with carrying_on(document.stream.origin):
                 runs.append(run := self._run_in(document, owner))
@@ -148,6 +152,9 @@ class Loader:
                 turn = partial(self._inversion.turned, self._blanked(document, owner), owner, rivals)
                 if turned := _attempt(turn, str(stream.origin)):
                     yield owner, turned
+            elif owner is None and (raw := self._raw_runs.get(stream.head.run_id)):
+                with carrying_on(stream.origin):
+                    _warn_if_rescored(raw, read_run(document, against_suite=False))
 
     def _all_result_sets(self) -> Iterator[ResultStream]:
         for file in self._found.documents:
@@ -230,6 +237,22 @@ class Loader:
             message = "found no results to work with: no scores, verdicts or result sets"
             raise error("NOTHING_FOUND", message, next(iter(self._found.roots), None))
         self._reading.warn_of_unused([kind for kind, _ in self._found.sources], self._options_used)
+
+
+def _warn_if_rescored(raw: Run, exported: Run) -> None:
+    """A rescored log keeps its run's id, so an export with that id may be of another version."""
+
+    def numbers(run: Run) -> Counter[tuple[str, str, float]]:
+        ids = [run.cases.ids[case] for case in run.case.tolist()]
+        values = {name: one.value.tolist() for name, one in run.measures.items() if one.value is not None}
+        return Counter(
+            (name, *pair) for name in values for pair in zip(ids, values[name], strict=True) if not math.isnan(pair[1])
+        )
+
+    ours, theirs = numbers(raw), numbers(exported)
+    if raw.started and not (ours <= theirs or theirs <= ours):  # --missing may have taken some out of either
+        message = f"{exported.origin} has other scores for this run, and nothing tells which are later; name only one"
+        warn(UNSURE_VERSION, message, raw.origin)
 
 
 def _read(*files: DocumentFile) -> ResultStream:

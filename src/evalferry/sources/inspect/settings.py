@@ -29,7 +29,7 @@ def settings_of(log: Log) -> dict[str, Any]:
     settings = {
         "task version": spec.task_version,
         "task arguments": spec.task_args,
-        "epochs": log.epochs,
+        "epochs": log.header.eval.config.epochs or log.epochs,
         "model roles": {name: " and ".join(map(_role, some)) for name, some in roles.items()},
         "model arguments": _relevant(spec.model_args),
         "temperature": generation.pop("temperature", None),

@@ -138,8 +138,10 @@ class TaskSource(Source):
                 made.attempt = epoch if epochs > 1 else UNSET
                 return made
 
+            planned = spec.config.epochs or epochs
             for start in range(0, len(ids), _BATCH):
-                yield [result((name, epoch)) for name in ids[start : start + _BATCH] for epoch in range(1, epochs + 1)]
+                trials = ((name, epoch) for name in ids[start : start + _BATCH] for epoch in range(1, epochs + 1))
+                yield [result(trial) for trial in trials if trial[1] <= planned or trial in samples]
 
         return ResultStream(head, batches, str(logged.path), spec.model)
 
