@@ -37,6 +37,7 @@ def shares_of(call):
 
 @pytest.mark.allows("SMALL_SAMPLE")
 @pytest.mark.parametrize("options", [{"metric": "auprc"}, {"slice": "area"}, None])
+@pytest.mark.allows("ONE_VERDICT")
 def test_progress_moves_on_and_never_starts_over(tmp_path, options):
     rows = [row | {"area": at % 5} for at, row in enumerate(samples([0, 1] * 30))]
     for number in range(30):

@@ -47,6 +47,7 @@ def resave(path, change):
 
 @pytest.mark.allows("SMALL_SAMPLE")
 @pytest.mark.parametrize("how", SAVED)
+@pytest.mark.allows("ONE_VERDICT")
 def test_however_a_file_is_saved_the_result_is_the_same(raw, tmp_path, how):
     out = tmp_path / "out"
     clean = exported(raw, out)
@@ -92,6 +93,7 @@ def test_what_pandas_and_people_write_is_read_with_a_warning(raw, tmp_path):
 
 
 @pytest.mark.allows("SMALL_SAMPLE")
+@pytest.mark.allows("ONE_VERDICT")
 def test_whole_numbers_with_a_point_are_whole_numbers(raw, tmp_path):
     exported(raw, tmp_path / "out")
     compared = evalferry.compare(tmp_path / "out").to_dict()

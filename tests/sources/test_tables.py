@@ -69,6 +69,7 @@ def test_frames_in_and_rows_out(make):
 
 
 @pytest.mark.allows("SMALL_SAMPLE")
+@pytest.mark.allows("ONE_VERDICT")
 def test_documents_as_dicts():
     document = guardbench_predictions_to_openeval({"a": True, "b": False}, {"a": 0.9, "b": 0.7}, "s", "r", "m")
     assert evalferry.compare([document]).comparisons[0].runs[0].metrics["fpr"].value == 1

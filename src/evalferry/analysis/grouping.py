@@ -26,6 +26,9 @@ def grouped(runs: Sequence[Run], pair_by: PairBy | None = None) -> list[Members]
         share_tasks(name, members)
         shorten_settings(members)
     groups = [*_by_suite([run for run in runs if run.group is None], pair_by), *of_sessions]
+    is_renumbered = any(name != source.case for run in runs for name, source in run.source_ids.items())
+    if pair_by == "input" and not is_renumbered and not all(run.group for run in runs):
+        warn("NO_EFFECT", "--pair-by input changes nothing here: no input has another id in another run")
     _tell_apart([run for _, members in groups for run in members], groups)
     names: Counter[str] = Counter()
     for index, (name, members) in enumerate(groups):
