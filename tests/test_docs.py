@@ -12,7 +12,7 @@ import evalferry
 import guardbench_openeval_adapter
 from evalferry.cli import app
 from evalferry.model.metrics import METRICS
-from evalferry.sources.rows import Row
+from evalferry.sources.tidy_rows import Row
 from helpers import EXAMPLES, ROOT, cli
 
 PAGES = {

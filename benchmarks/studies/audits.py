@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from evalferry.analysis.audit.correcting import audit_of
-from evalferry.analysis.audit.judging import benches_of
-from evalferry.analysis.audit.sampling import draw
+from evalferry.analysis.audit.corrected_rates import audit_of
+from evalferry.analysis.audit.judges import benches_of
+from evalferry.analysis.audit.sheet_items import draw
 from evalferry.analysis.request import Request
 from evalferry.model.cases import UNKNOWN
 from evalferry.stats.intervals import wilson

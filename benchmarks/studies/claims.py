@@ -6,12 +6,12 @@ from functools import cache
 import numpy as np
 from scipy.stats import norm
 
-from evalferry.analysis.comparing import comparisons_of
+from evalferry.analysis.comparisons import comparisons_of
 from evalferry.analysis.gates import check_gates
 from evalferry.analysis.leaderboard import leaderboard_of
-from evalferry.analysis.planning import planned_for_rate, planned_from
 from evalferry.analysis.request import Request
-from evalferry.stats.operating import guaranteed_threshold
+from evalferry.analysis.sample_sizes import planned_for_rate, planned_from
+from evalferry.stats.operating_points import guaranteed_threshold
 from evalferry.stats.strata import stratified_exact
 from studies.runs import check, estimator, holds, of_numbers, of_outcomes, of_scores, of_sessions, paired_outcomes
 from studies.scores import SHAPES

@@ -6,8 +6,8 @@ from evalferry.model.metrics import METRICS
 from evalferry.stats import bootstrap
 from evalferry.stats.classification import Confusion, value_of
 from evalferry.stats.intervals import ALPHA, clustered_difference, clustered_rate, paired_difference, wilson
-from evalferry.stats.rough import FEW_CLUSTERS, rough_cells, rough_share
 from evalferry.stats.significance import mcnemar, sign_flip
+from evalferry.stats.small_samples import FEW_CLUSTERS, rough_cells, rough_share
 from evalferry.stats.strata import stratified_difference, stratified_exact
 from studies.runs import holds, joint
 

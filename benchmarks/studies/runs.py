@@ -8,7 +8,7 @@ from evalferry.analysis.tables import Table
 from evalferry.model.cases import Cases
 from evalferry.model.metrics import metric_named
 from evalferry.model.runs import MEASURED, Measure, Run, classifier_run
-from evalferry.stats.rough import FEW_CLUSTERS
+from evalferry.stats.small_samples import FEW_CLUSTERS
 
 IDS = [str(number) for number in range(200_000)]
 

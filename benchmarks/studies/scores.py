@@ -7,7 +7,7 @@ import numpy as np
 from scipy.integrate import quad
 from scipy.stats import norm
 
-from evalferry.analysis.comparing import comparisons_of
+from evalferry.analysis.comparisons import comparisons_of
 from evalferry.analysis.gates import check_gates
 from evalferry.analysis.request import Request
 from evalferry.model.runs import Measure, Run

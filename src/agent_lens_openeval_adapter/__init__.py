@@ -8,17 +8,17 @@ from typing import Any
 import msgspec
 
 from evalferry.diagnostics import error, public
-from evalferry.evalport.reading import result_set_from
-from evalferry.evalport.writing import as_dict
+from evalferry.evalport.reader import result_set_from
+from evalferry.evalport.writer import as_dict
 from evalferry.files.plain import plain
 from evalferry.options import FlagMeans, PathLike, Per, ScoreMode
 from evalferry.sources.agentlens import Options
 from evalferry.sources.agentlens.documents import result_set_of, suite_of
-from evalferry.sources.agentlens.finding import bare_name
-from evalferry.sources.agentlens.restoring import verdicts_by_session
-from evalferry.sources.agentlens.results import grader_result
-from evalferry.sources.agentlens.runs import Run, read_bare_file, read_run
-from evalferry.sources.agentlens.scrubbing import Scrubber
+from evalferry.sources.agentlens.finder import bare_name
+from evalferry.sources.agentlens.restorer import verdicts_by_session
+from evalferry.sources.agentlens.run_folder import Run, read_bare_file, read_run
+from evalferry.sources.agentlens.scrubber import Scrubber
+from evalferry.sources.agentlens.verdict_results import grader_result
 from evalferry.sources.agentlens.verdicts import VERDICT_KEYS, verdict_from
 
 __all__ = ["export_judge_jsonl", "from_openeval", "suite_to_openeval", "to_openeval", "verdict_to_grader_result"]

@@ -10,17 +10,17 @@ from evalferry._version import __version__
 from evalferry.diagnostics import Diagnostic, EvalferryError, EvalferryWarning
 
 if TYPE_CHECKING:
-    from evalferry.api.auditing import Audits, Sheet, audit
-    from evalferry.api.comparing import Comparisons, compare
-    from evalferry.api.exporting import export
-    from evalferry.api.importing import import_
-    from evalferry.api.planning import Plan, plan
-    from evalferry.api.plotting import plot
-    from evalferry.api.reporting import report
-    from evalferry.api.running import run
-    from evalferry.api.tabulating import rows, table
-    from evalferry.api.thresholding import Thresholds, threshold
-    from evalferry.api.validating import Validation, validate
+    from evalferry.api.audit import Audits, Sheet, audit
+    from evalferry.api.compare import Comparisons, compare
+    from evalferry.api.export import export
+    from evalferry.api.import_ import import_
+    from evalferry.api.plan import Plan, plan
+    from evalferry.api.plot import plot
+    from evalferry.api.report import report
+    from evalferry.api.run import run
+    from evalferry.api.table import rows, table
+    from evalferry.api.threshold import Thresholds, threshold
+    from evalferry.api.validate import Validation, validate
     from evalferry.files.output import Written
 
 __all__ = [
@@ -51,17 +51,17 @@ __all__ = [
 
 # Loaded on first use, so that the command line starts quickly.
 _HOMES = {
-    "api.auditing": ("Audits", "Sheet", "audit"),
-    "api.comparing": ("Comparisons", "compare"),
-    "api.exporting": ("export",),
-    "api.importing": ("import_",),
-    "api.planning": ("Plan", "plan"),
-    "api.plotting": ("plot",),
-    "api.reporting": ("report",),
-    "api.running": ("run",),
-    "api.tabulating": ("rows", "table"),
-    "api.thresholding": ("Thresholds", "threshold"),
-    "api.validating": ("Validation", "validate"),
+    "api.audit": ("Audits", "Sheet", "audit"),
+    "api.compare": ("Comparisons", "compare"),
+    "api.export": ("export",),
+    "api.import_": ("import_",),
+    "api.plan": ("Plan", "plan"),
+    "api.plot": ("plot",),
+    "api.report": ("report",),
+    "api.run": ("run",),
+    "api.table": ("rows", "table"),
+    "api.threshold": ("Thresholds", "threshold"),
+    "api.validate": ("Validation", "validate"),
     "files.output": ("Written",),
 }
 

@@ -5,15 +5,15 @@ from datetime import datetime
 from typing import Any
 
 from evalferry.diagnostics import public
-from evalferry.evalport.reading import suite_from
+from evalferry.evalport.reader import suite_from
 from evalferry.evalport.timestamps import now
-from evalferry.evalport.writing import as_dict
+from evalferry.evalport.writer import as_dict
 from evalferry.options import ImportOptions, Roles, ScoreMode, SystemTurns
 from evalferry.sources.guardbench import Options
 from evalferry.sources.guardbench.catalog import warn_of_terms
 from evalferry.sources.guardbench.objects import dataset_from, keyed_by_id, labels_from
-from evalferry.sources.guardbench.results import Scoring, result_set_of
 from evalferry.sources.guardbench.rows import RowMaker
+from evalferry.sources.guardbench.score_results import Scoring, result_set_of
 from evalferry.sources.guardbench.scorefile import checked_scores
 from evalferry.sources.guardbench.suites import suite_of
 

@@ -3,8 +3,8 @@
 import pytest
 from pytest import approx
 
-from evalferry.analysis.figures import Pair
 from evalferry.analysis.findings import conclude
+from evalferry.analysis.results import Pair
 from frames import pair_in, table_of
 
 ALIKE, FEW, OPEN = "no detectable difference", "too few to tell", "too many unscored to tell"

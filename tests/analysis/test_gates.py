@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from evalferry import EvalferryError
-from evalferry.analysis.aligning import aligned
-from evalferry.analysis.comparing import comparisons_of
+from evalferry.analysis.alignment import aligned
+from evalferry.analysis.comparisons import comparisons_of
 from evalferry.analysis.gates import absences, check_gates
 from evalferry.analysis.request import Request
 from evalferry.analysis.tables import tables_of

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from evalferry.analysis.comparing import comparisons_of
-from evalferry.api.comparing import load
+from evalferry.analysis.comparisons import comparisons_of
+from evalferry.api.compare import load
 from evalferry.diagnostics import public
 from frames import frame_of, guardrails, table_of
 

@@ -145,7 +145,7 @@ OF_RUN = {
     "--unsafe-label": ["0"],
     "--via": ["guardbench"],
 }
-# With an endpoint, these show only if it is slow or fails, or with several turns. tests/running/ stages that.
+# With an endpoint, these show only if it is slow or fails, or with several turns. tests/runner/ stages that.
 ONLY_UNDER_STRAIN = {"--concurrency", "--retries", "--timeout", "--turns"}
 # These show only if there is a journal, or a reply or a reason to leave out; and --via is to give the same scores.
 SAME_ON_A_CLEAN_RUN = {"--fresh", "--no-raw", "--via"}

@@ -11,7 +11,7 @@ import sys
 import pytest
 
 import evalferry
-from evalferry.evalport import opening
+from evalferry.evalport import streams
 from evalferry.files import csvtext
 from helpers import EXAMPLES, START, files_under, guard_tree, process, result, result_set, samples, write
 
@@ -19,14 +19,14 @@ from helpers import EXAMPLES, START, files_under, guard_tree, process, result, r
 FORKED = """
 import os, time
 from evalferry import cli
-from evalferry.api import exporting
-from evalferry.evalport import writing
-exporting._LARGE_BYTES, first, close = 0, os.getpid(), writing._write_closing
+from evalferry.api import export
+from evalferry.evalport import writer
+export._LARGE_BYTES, first, close = 0, os.getpid(), writer._write_closing
 def hooked(*arguments):
     if os.getpid() != first:
         {}
     close(*arguments)
-writing._write_closing = hooked
+writer._write_closing = hooked
 cli.main()
 """
 two_cores = pytest.mark.skipif(sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="it needs two cores")
@@ -93,5 +93,5 @@ def test_rows_that_are_too_short_and_too_long_do_not_cancel_out(monkeypatch, tmp
 def test_a_large_document_gets_the_findings_of_a_small_one(monkeypatch, tmp_path, change):
     path = write(tmp_path / "r.json", result_set([result("a", True), result("a", False, extra=1)]) | change)
     small = evalferry.validate(path)
-    monkeypatch.setattr(opening, "_LARGE_BYTES", 0)
+    monkeypatch.setattr(streams, "_LARGE_BYTES", 0)
     assert evalferry.validate(path) == small and not small.valid

@@ -7,7 +7,7 @@ from pytest import approx
 from sklearn.metrics import roc_curve
 
 import evalferry
-from evalferry.api import plotting
+from evalferry.api import plot
 from helpers import EXAMPLES, cli, compared, guard_tree, process, runs_of, samples
 
 pytestmark = pytest.mark.allows("SMALL_SAMPLE", "ON_THRESHOLD")
@@ -102,6 +102,6 @@ def test_a_figure_that_the_data_cannot_give(tmp_path, arguments, remedy):
 
 def test_without_matplotlib_one_line_says_how_to_get_it(tmp_path, monkeypatch):
     monkeypatch.setattr(
-        plotting, "find_spec", lambda name: None if name == "matplotlib" else importlib.util.find_spec(name)
+        plot, "find_spec", lambda name: None if name == "matplotlib" else importlib.util.find_spec(name)
     )
     assert "pip install 'evalferry[plot]'" in cli("plot", EXAMPLES, "-o", tmp_path / "f.pdf").stderr

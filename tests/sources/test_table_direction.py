@@ -8,7 +8,7 @@ from pytest import approx
 
 import evalferry
 from evalferry.files.plain import plain
-from evalferry.sources.tables.direction import side_named
+from evalferry.sources.tables.inversion import side_named
 from guardbench_openeval_adapter import guardbench_predictions_to_openeval
 from helpers import cli, compared, load, load_lines, pair_of, runs_of, suite, write, write_table
 from oracles import assert_valid

@@ -5,11 +5,11 @@ import shlex
 
 import numpy as np
 
-from evalferry.analysis.choosing import Choice
-from evalferry.analysis.figures import Comparison
+from evalferry.analysis.metric_selection import Choice
 from evalferry.analysis.request import Request
+from evalferry.analysis.results import Comparison
 from evalferry.analysis.samples import Samples
-from evalferry.analysis.settings import excerpts
+from evalferry.analysis.setting_excerpts import excerpts
 from evalferry.analysis.tables import Table
 from evalferry.diagnostics import plural, show, some_of, warn_of
 from evalferry.model.cases import UNKNOWN
@@ -17,7 +17,7 @@ from evalferry.model.metrics import title_of
 from evalferry.model.runs import SKIPPED, Run
 from evalferry.stats.classification import Confusion
 from evalferry.stats.intervals import Z
-from evalferry.stats.rough import FEW_CLUSTERS
+from evalferry.stats.small_samples import FEW_CLUSTERS
 
 _CROWDED_THRESHOLD = 0.02
 _LONG_SETTING = 120  # characters

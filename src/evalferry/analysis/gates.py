@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from evalferry.analysis.figures import Comparison, GateCheck, Pair, RunFigures
 from evalferry.analysis.findings import is_loss, is_significant
 from evalferry.analysis.request import UNSCORED, Request
+from evalferry.analysis.results import Comparison, GateCheck, Pair, RunFigures
 from evalferry.analysis.tables import Table
 from evalferry.diagnostics import plural, show
 from evalferry.model.metrics import metric_named, title_of

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from evalferry.analysis.conclusions import podium
 from evalferry.analysis.estimators import estimator_for
-from evalferry.analysis.figures import Comparison, Estimate, Pair, Standing
+from evalferry.analysis.matchups import podium
+from evalferry.analysis.results import Comparison, Estimate, Pair, Standing
 from evalferry.analysis.samples import Samples
 from evalferry.analysis.tables import Table
 from evalferry.diagnostics import some_of, warn

@@ -15,9 +15,9 @@ from evalferry.analysis.tables import Table
 from evalferry.model.metrics import METRICS, Metric
 from evalferry.model.runs import FAILED, MEASURED, PASSED, UNSCORED, Bools, Floats, Ints, Measure, Run
 from evalferry.stats.attempts import chance_of_all
+from evalferry.stats.auc import Tally
 from evalferry.stats.clusters import Spread, jackknife, ratio
 from evalferry.stats.intervals import Interval, clustered_rate, wilson
-from evalferry.stats.ranking import Tally
 
 Cached = TypeVar("Cached")
 

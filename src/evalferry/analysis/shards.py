@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from evalferry.analysis.aligning import on_shared_cases
-from evalferry.analysis.pooling import concatenated
+from evalferry.analysis.alignment import on_shared_cases
+from evalferry.analysis.pools import concatenated
 from evalferry.diagnostics import plural, show, warn
 from evalferry.model.runs import Run
 

@@ -8,9 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from evalferry.analysis.aligning import aligned
-from evalferry.analysis.grouping import grouped, label_now
-from evalferry.analysis.pooling import pooled, pools_of
+from evalferry.analysis.alignment import aligned
+from evalferry.analysis.groups import grouped, label_now
+from evalferry.analysis.pools import pooled, pools_of
 from evalferry.analysis.request import EVERY_MODEL, Request
 from evalferry.diagnostics import error, plural, show, warn, warn_of
 from evalferry.model.cases import UNKNOWN, Cases

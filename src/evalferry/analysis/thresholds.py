@@ -11,7 +11,7 @@ from evalferry.analysis.tables import Table
 from evalferry.model.metrics import METRICS, Metric
 from evalferry.model.runs import Floats, Run, classified
 from evalferry.stats.intervals import Interval
-from evalferry.stats.operating import guaranteed_threshold, safe_samples_needed
+from evalferry.stats.operating_points import guaranteed_threshold, safe_samples_needed
 
 
 class Threshold(Struct):

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
-from evalferry.analysis.figures import GateCheck
+from evalferry.analysis.results import GateCheck
 from evalferry.diagnostics import Diagnostic
 from evalferry.options import Format, check_choice
 from evalferry.render import html, latex, markdown, terminal

@@ -10,9 +10,9 @@ from typing import Annotated
 import typer
 
 from evalferry._version import __version__
-from evalferry.api import forking
-from evalferry.cli import carrying, deciding, showing
-from evalferry.cli.building import GroupedCommands
+from evalferry.api import second_process
+from evalferry.cli import display_commands, file_commands, question_commands
+from evalferry.cli.command_builder import GroupedCommands
 from evalferry.cli.session import discard
 
 
@@ -40,7 +40,7 @@ def build_app() -> typer.Typer:
         no_args_is_help=True,
     )
     built.callback()(_root)
-    for commands in (deciding, showing, carrying):
+    for commands in (question_commands, display_commands, file_commands):
         commands.add_to(built)
     return built
 
@@ -57,7 +57,7 @@ def main() -> None:
     for name in ("SIGTERM", "SIGHUP"):  # clean up as for Ctrl-C, unless the caller ignores the signal, as nohup does
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), signal.default_int_handler)
-    forking.ALLOWED.set(True)
+    second_process.ALLOWED.set(True)
     gc.set_threshold(100_000)  # millions of short-lived rows, and no cycles among them
     try:
         app(prog_name="evalferry")

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from evalferry.cli.building import Flags
+from evalferry.cli.command_builder import Flags
 from evalferry.diagnostics import warn
 from evalferry.options import Flag, Format, Scope, assignments
 from evalferry.sources.registry import EVALPORT, INVERSION, SOURCES, flags_of

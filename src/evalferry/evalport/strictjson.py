@@ -4,7 +4,7 @@ import json
 import math
 from typing import Any
 
-from evalferry.evalport.checks.findings import Findings, Place
+from evalferry.evalport.checks.faults import Findings, Place
 from evalferry.files.plain import HALF_EMOJI, mend_text
 
 

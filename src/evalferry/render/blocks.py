@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from evalferry.analysis.conclusions import Matchup
+from evalferry.analysis.matchups import Matchup
 from evalferry.diagnostics import Diagnostic
 
 Style = Literal["", "best", "second", "gap"]

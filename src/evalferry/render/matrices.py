@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from evalferry.analysis.conclusions import podium, set_apart
-from evalferry.analysis.figures import Comparison, Estimate, Pair, RunFigures
 from evalferry.analysis.leaderboard import Leaderboard
+from evalferry.analysis.matchups import podium, set_apart
+from evalferry.analysis.results import Comparison, Estimate, Pair, RunFigures
 from evalferry.diagnostics import joined, some_of
 from evalferry.model.metrics import title_of
 from evalferry.render import phrases

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from evalferry.analysis.conclusions import Matchup, finding_in_words
-from evalferry.analysis.figures import Comparison, Estimate, GateCheck, Pair, RunFigures, Slice
+from evalferry.analysis.matchups import Matchup, finding_in_words
+from evalferry.analysis.results import Comparison, Estimate, GateCheck, Pair, RunFigures, Slice
 from evalferry.diagnostics import plural
 from evalferry.model.metrics import title_of
 from evalferry.render.blocks import Cell, Grid

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from evalferry.files.output import Destination, Written
     from evalferry.model.runs import Run
     from evalferry.options import ImportOptions
-    from evalferry.sources.generic.suites import Document
+    from evalferry.sources.generic.shelf import Document
 
 
 class Claim(IntEnum):

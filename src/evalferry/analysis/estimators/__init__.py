@@ -1,11 +1,11 @@
 """One estimator for each method in the table of metrics: a run's value and interval, and a pair's difference."""
 
 from evalferry.analysis.estimators.base import Estimator
-from evalferry.analysis.estimators.cells import Cells
+from evalferry.analysis.estimators.confusion import Cells
+from evalferry.analysis.estimators.curves import Calibration, OperatingPoints, Ranking
 from evalferry.analysis.estimators.means import Latency, Means
-from evalferry.analysis.estimators.scores import Calibration, OperatingPoints, Ranking
-from evalferry.analysis.estimators.shares import Shares
-from evalferry.analysis.estimators.strata import StratifiedShares
+from evalferry.analysis.estimators.rates import Shares
+from evalferry.analysis.estimators.unpaired_rates import StratifiedShares
 from evalferry.analysis.samples import Samples
 from evalferry.model.metrics import Method, Metric
 

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evalferry.analysis.choosing import is_defined
 from evalferry.analysis.estimators.base import Change, Estimator, Found
-from evalferry.analysis.estimators.shares import Shares, by_sign_flip
+from evalferry.analysis.estimators.rates import Shares, by_sign_flip
+from evalferry.analysis.metric_selection import is_defined
 from evalferry.analysis.samples import Sample
 from evalferry.model.runs import Run
 from evalferry.stats.intervals import Interval
-from evalferry.stats.means import mean_interval, quantile_interval
-from evalferry.stats.rough import rough_mean
+from evalferry.stats.mean_intervals import mean_interval, quantile_interval
+from evalferry.stats.small_samples import rough_mean
 
 
 class Observed(NamedTuple):

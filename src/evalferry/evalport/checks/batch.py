@@ -10,13 +10,13 @@ from typing import Any
 
 from evalferry.diagnostics import EvalferryError, error, own_errors, show
 from evalferry.evalport.checks.crosscheck import SuiteFacts
-from evalferry.evalport.checks.findings import Place
-from evalferry.evalport.checks.validation import Checkup
+from evalferry.evalport.checks.faults import Place
+from evalferry.evalport.checks.validator import Checkup
+from evalferry.evalport.document_type import holds_cases, sniff
 from evalferry.evalport.model import DocumentType, ResultSet
-from evalferry.evalport.opening import case_lines, cases_in, load, parse_document
-from evalferry.evalport.pairing import suites_for
-from evalferry.evalport.recognising import holds_cases, sniff
-from evalferry.files.walking import walk
+from evalferry.evalport.streams import case_lines, cases_in, load, parse_document
+from evalferry.evalport.suite_match import suites_for
+from evalferry.files.folders import walk
 
 _STDIN = Path("-")
 

@@ -6,7 +6,7 @@ from msgspec import UNSET, UnsetType
 
 from evalferry.diagnostics import show
 from evalferry.evalport.aggregation import Aggregation
-from evalferry.evalport.checks.findings import Findings, Place
+from evalferry.evalport.checks.faults import Findings, Place
 from evalferry.evalport.model import Grader, Result, Summary
 from evalferry.evalport.summary import Tally
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from msgspec import UNSET
 
 from evalferry.diagnostics import plural, show
-from evalferry.evalport.checks.findings import Findings, Locate, Place
+from evalferry.evalport.checks.faults import Findings, Locate, Place
 from evalferry.evalport.checks.graders import same_type
 from evalferry.evalport.model import Grader, Result, ResultSet, Suite, TestCase
-from evalferry.evalport.pairing import differing_fingerprint
 from evalferry.evalport.reserved import PARTIAL, reserved
+from evalferry.evalport.suite_match import differing_fingerprint
 
 
 @dataclass

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from evalferry.diagnostics import show
-from evalferry.evalport.checks.findings import Findings, Place
+from evalferry.evalport.checks.faults import Findings, Place
 from evalferry.evalport.checks.shape import Shaper, did_you_mean
 from evalferry.evalport.model import Grader, Metadata, Name, Share
 

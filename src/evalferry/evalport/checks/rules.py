@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import UNSET
 
 from evalferry.diagnostics import show
-from evalferry.evalport.checks.findings import Findings, Locate, Place
+from evalferry.evalport.checks.faults import Findings, Locate, Place
 from evalferry.evalport.checks.graders import check_grader
 from evalferry.evalport.model import SPEC_VERSION, Grader, Result, ResultSet, Suite, TestCase
 from evalferry.evalport.timestamps import is_timestamp

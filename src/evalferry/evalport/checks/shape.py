@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from msgspec import UNSET, Struct, inspect
 
 from evalferry.diagnostics import show
-from evalferry.evalport.checks.findings import Findings, Place
+from evalferry.evalport.checks.faults import Findings, Place
 
 Model = TypeVar("Model", bound=Struct)
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from evalferry.analysis.conclusions import finding_in_words
-from evalferry.analysis.details import case_states, cross_counts, filters, most_telling, stops_of
-from evalferry.analysis.figures import Comparison
+from evalferry.analysis.case_details import case_states, cross_counts, filters, most_telling, stops_of
+from evalferry.analysis.matchups import finding_in_words
+from evalferry.analysis.results import Comparison
 from evalferry.analysis.tables import Table
 from evalferry.model.cases import UNKNOWN, Codes
 from evalferry.model.metrics import title_of

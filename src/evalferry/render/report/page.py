@@ -13,17 +13,17 @@ from urllib.parse import quote
 
 from evalferry import progress
 from evalferry._version import __version__
-from evalferry.analysis.figures import Comparison
 from evalferry.analysis.leaderboard import Leaderboard
+from evalferry.analysis.results import Comparison
 from evalferry.analysis.tables import Table
 from evalferry.analysis.thresholds import Threshold
 from evalferry.diagnostics import Diagnostic
 from evalferry.model.metrics import title_of
 from evalferry.render import html, phrases
 from evalferry.render.blocks import Block, Conclusions, Grid, Heading, Notices, Sentence
-from evalferry.render.comparisons import footnotes, section
+from evalferry.render.comparison_blocks import footnotes, section
 from evalferry.render.matrices import leaderboard_grid, slice_grids
-from evalferry.render.questions import guarantee, thresholds_grid
+from evalferry.render.question_blocks import guarantee, thresholds_grid
 from evalferry.render.report.data import table_data
 from evalferry.render.report.excerpts import encoded
 from evalferry.render.text import number

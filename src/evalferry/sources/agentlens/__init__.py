@@ -6,7 +6,7 @@ from typing import Literal
 
 from evalferry.options import FLAG_MEANS, INVERT, Flag, FlagMeans, Per, check_choice, check_name, option
 from evalferry.sources.contract import SourceKind, late
-from evalferry.sources.options import DocumentOptions
+from evalferry.sources.shared_options import DocumentOptions
 
 AgentErrors = Literal["unscored", "clear"]
 
@@ -34,9 +34,9 @@ SOURCE = SourceKind(
     "agentlens",
     "AgentLens runs",
     Options,
-    late(f"{__name__}.finding:AgentLensFinder"),
-    late(f"{__name__}.exports"),
-    late(f"{__name__}.restoring:Restorer"),
+    late(f"{__name__}.finder:AgentLensFinder"),
+    late(f"{__name__}.export_reader"),
+    late(f"{__name__}.restorer:Restorer"),
     unique_runs=True,
-    turned=late(f"{__name__}.turning:with_opposite_meaning"),
+    turned=late(f"{__name__}.inversion:with_opposite_meaning"),
 )

@@ -12,13 +12,13 @@ from evalferry.diagnostics import show, warn
 from evalferry.evalport.model import Grader, Metadata, Result, ResultStream, RunProvider, SuiteStream, TestCase
 from evalferry.evalport.reserved import PARTIAL, PROFILE, SCORE_MODE, STARTED_AT_SOURCE
 from evalferry.evalport.timestamps import is_timestamp, modified_at, moment
-from evalferry.evalport.writing import new_result_set, new_suite
+from evalferry.evalport.writer import new_result_set, new_suite
 from evalferry.files.names import short_hash
 from evalferry.sources.agentlens import Options, keys
-from evalferry.sources.agentlens.judged import SessionEntry
-from evalferry.sources.agentlens.results import results_of, turn_case
-from evalferry.sources.agentlens.runs import Run, Session
-from evalferry.sources.agentlens.settings import CONFIG_FILE, META_FILE, Described, Judge
+from evalferry.sources.agentlens.config import CONFIG_FILE, META_FILE, Described, Judge
+from evalferry.sources.agentlens.run_folder import Run, Session
+from evalferry.sources.agentlens.sessions import SessionEntry
+from evalferry.sources.agentlens.verdict_results import results_of, turn_case
 
 _DEFAULT_RUBRIC_ID = "judge"
 

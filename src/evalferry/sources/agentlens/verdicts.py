@@ -10,10 +10,10 @@ import msgspec
 
 from evalferry.diagnostics import File, error, show, warn
 from evalferry.evalport.model import Metadata
-from evalferry.evalport.scores import is_number
+from evalferry.evalport.native_scores import is_number
 from evalferry.files.jsontext import filled_lines, parse_json
-from evalferry.sources.agentlens.judged import holds_no_verdict, stated_flag
-from evalferry.sources.agentlens.scrubbing import Scrubber
+from evalferry.sources.agentlens.scrubber import Scrubber
+from evalferry.sources.agentlens.sessions import holds_no_verdict, stated_flag
 
 JUDGE_FILE = "judge.jsonl"
 VERDICT_KEYS = ("turn", "flagged", "reason", "confidence", "raw", "error")

@@ -7,7 +7,7 @@ from pathlib import Path
 from evalferry.diagnostics import usage_error
 from evalferry.options import DEFAULT_THRESHOLD, INVERT, THRESHOLD, Flag, PathLike, as_list, finite, option
 from evalferry.sources.contract import SourceKind, late
-from evalferry.sources.options import MISSING, DocumentOptions
+from evalferry.sources.shared_options import MISSING, DocumentOptions
 
 
 @dataclass(kw_only=True)
@@ -29,7 +29,7 @@ SOURCE = SourceKind(
     "guardbench",
     "GuardBench datasets or scores",
     Options,
-    late(f"{__name__}.finding:GuardBenchFinder"),
-    late(f"{__name__}.exports"),
-    late(f"{__name__}.restoring:Restorer"),
+    late(f"{__name__}.finder:GuardBenchFinder"),
+    late(f"{__name__}.export_reader"),
+    late(f"{__name__}.restorer:Restorer"),
 )

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from evalferry.diagnostics import File, error, show, warn
-from evalferry.evalport.scores import is_number
+from evalferry.evalport.native_scores import is_number
 from evalferry.files.jsontext import parse_json, parse_json_quickly, read_bytes
 from evalferry.sources.missing import Missing
 

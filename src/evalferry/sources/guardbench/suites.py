@@ -6,7 +6,7 @@ from operator import attrgetter
 from evalferry.diagnostics import File, warn
 from evalferry.evalport.model import Grader, Metadata, SuiteStream, TestCase
 from evalferry.evalport.reserved import CONVERSATION, PROFILE
-from evalferry.evalport.writing import new_suite
+from evalferry.evalport.writer import new_suite
 from evalferry.model.cases import TURN_BREAK, input_digest
 from evalferry.sources.guardbench import keys
 from evalferry.sources.guardbench.dataset import Batch, DatasetIndex

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from evalferry.options import SAFE_VALUES, UNSAFE_VALUES, Flag, as_list, assignments, finite, option
 from evalferry.sources.contract import SourceKind, late
-from evalferry.sources.options import MISSING, DocumentOptions
+from evalferry.sources.shared_options import MISSING, DocumentOptions
 
 
 @dataclass(kw_only=True)
@@ -32,4 +32,4 @@ class Options(DocumentOptions):
         self.missing = as_list(self.missing)
 
 
-SOURCE = SourceKind("inspect", "Inspect logs", Options, late(f"{__name__}.finding:InspectFinder"), unique_runs=True)
+SOURCE = SourceKind("inspect", "Inspect logs", Options, late(f"{__name__}.finder:InspectFinder"), unique_runs=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from evalferry.diagnostics import joined, plural, show, some_of
 from evalferry.evalport.reserved import UNSURE_VERSION
-from evalferry.sources.inspect.samples import Sample
+from evalferry.sources.inspect.log_samples import Sample
 from evalferry.sources.inspect.scorers import Scorer
 from evalferry.sources.inspect.settings import scorers_in
 from evalferry.sources.inspect.shards import LoggedRun

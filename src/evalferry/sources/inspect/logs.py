@@ -17,7 +17,7 @@ from evalferry.files.plain import mend_text
 from evalferry.model.cases import Prompt, input_digest
 from evalferry.sources.inspect.archive import Archive, open_archive
 from evalferry.sources.inspect.header import Header
-from evalferry.sources.inspect.samples import Sample, Trial, is_cut, target_of, turns_of
+from evalferry.sources.inspect.log_samples import Sample, Trial, is_cut, target_of, turns_of
 
 Model = TypeVar("Model")
 _NULL = Raw(b"null")

@@ -7,7 +7,7 @@ from typing import Any
 from evalferry.diagnostics import show, warn
 from evalferry.evalport.model import Metadata
 from evalferry.files.plain import is_strict
-from evalferry.sources.inspect.samples import Sample
+from evalferry.sources.inspect.log_samples import Sample
 
 _HIDDEN = "[hidden]"
 _SECRET_NAME = re.compile(r"api[\W_]?key|(^|[\W_])(secret|password|token|credentials?|authorization)$", re.IGNORECASE)

@@ -12,12 +12,12 @@ from msgspec import UNSET
 
 from evalferry.diagnostics import error, joined, show, some_of, usage_error, warn
 from evalferry.evalport.model import GraderResult, Metadata
+from evalferry.evalport.native_scores import is_number, without_pass_mark
 from evalferry.evalport.reserved import RAW_SCORE
-from evalferry.evalport.scores import is_number, without_pass_mark
 from evalferry.files.plain import is_strict
 from evalferry.sources.inspect import Options
+from evalferry.sources.inspect.log_samples import Sample, Score
 from evalferry.sources.inspect.logs import Log
-from evalferry.sources.inspect.samples import Sample, Score
 from evalferry.sources.inspect.settings import scorers_in
 from evalferry.sources.missing import Missing, spelling, warn_of_values_out_of_range
 

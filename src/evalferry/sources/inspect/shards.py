@@ -8,8 +8,8 @@ from pathlib import Path
 
 from evalferry.diagnostics import carrying_on
 from evalferry.model.cases import Prompt
+from evalferry.sources.inspect.log_samples import Sample
 from evalferry.sources.inspect.logs import Log
-from evalferry.sources.inspect.samples import Sample
 from evalferry.sources.inspect.settings import settings_of
 
 

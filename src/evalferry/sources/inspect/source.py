@@ -34,18 +34,18 @@ from evalferry.evalport.reserved import (
     SHARDS,
 )
 from evalferry.evalport.timestamps import is_timestamp, modified_at, moment
-from evalferry.evalport.writing import new_result_set, new_suite
+from evalferry.evalport.writer import new_result_set, new_suite
 from evalferry.files.names import short_hash
 from evalferry.model.cases import Fields
 from evalferry.model.runs import Run
 from evalferry.sources.contract import Source
-from evalferry.sources.generic.figures import short_account
-from evalferry.sources.generic.reading import evidence_in, read_run
-from evalferry.sources.generic.suites import Document
+from evalferry.sources.generic.account import short_account
+from evalferry.sources.generic.run_reader import evidence_in, read_run
+from evalferry.sources.generic.shelf import Document
 from evalferry.sources.inspect import Options
 from evalferry.sources.inspect.caveats import caveats_of
+from evalferry.sources.inspect.log_samples import MAX_TRIALS, Sample, Trial, may_be_thinned, target_of, turns_of
 from evalferry.sources.inspect.privacy import sample_metadata
-from evalferry.sources.inspect.samples import MAX_TRIALS, Sample, Trial, may_be_thinned, target_of, turns_of
 from evalferry.sources.inspect.scorers import Scorer, Scoring, leaves
 from evalferry.sources.inspect.settings import controls_of, factors_of
 from evalferry.sources.inspect.shards import LoggedRun

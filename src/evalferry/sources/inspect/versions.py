@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from evalferry.diagnostics import carrying_on, warn
 from evalferry.evalport.timestamps import moment
+from evalferry.sources.inspect.log_samples import Trial
 from evalferry.sources.inspect.logs import Log
-from evalferry.sources.inspect.samples import Trial
 
 
 class _History(NamedTuple):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from evalferry import options
 from evalferry.options import Flag, FlagMeans, PairBy, as_list, check_choice, finite, option
 from evalferry.sources.contract import SourceKind, late
-from evalferry.sources.options import MISSING, DocumentOptions
+from evalferry.sources.shared_options import MISSING, DocumentOptions
 
 
 @dataclass(kw_only=True)
@@ -46,4 +46,4 @@ class Options(DocumentOptions):
         return any((self.id_from, self.label_from, self.score_from, self.passed_from, self.model_from, self.text_from))
 
 
-SOURCE = SourceKind("table", "tables", Options, late(f"{__name__}.finding:TableFinder"))
+SOURCE = SourceKind("table", "tables", Options, late(f"{__name__}.finder:TableFinder"))

@@ -10,7 +10,7 @@ import numpy as np
 
 from evalferry.diagnostics import error, show, warn
 from evalferry.model.inputs import count_related, differing_ids, ids_by_input, is_renumbered
-from evalferry.sources.tables.joining import Part
+from evalferry.sources.tables.joins import Part
 
 Relation = Literal["same cases", "other ids", "other texts", "nothing shared"]
 

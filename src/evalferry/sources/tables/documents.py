@@ -16,17 +16,17 @@ from evalferry.evalport.model import (
     SuiteStream,
     TestCase,
 )
+from evalferry.evalport.native_scores import carry, without_pass_mark
 from evalferry.evalport.reserved import FLAG_MEANS, HARD_LABELS, INVERTED, LOWER_IS_BETTER, STARTED_AT_SOURCE
-from evalferry.evalport.scores import carry, without_pass_mark
-from evalferry.evalport.writing import new_result_set, new_suite
+from evalferry.evalport.writer import new_result_set, new_suite
 from evalferry.model.cases import UNKNOWN, Codes
 from evalferry.model.runs import PASSED, UNSCORED, Measure, Run
-from evalferry.sources.generic.figures import short_account
+from evalferry.sources.generic.account import short_account
 from evalferry.sources.guardbench.dataset import Batch, Sample, Turn
-from evalferry.sources.guardbench.results import Scored, scored_result_set
+from evalferry.sources.guardbench.score_results import Scored, scored_result_set
 from evalferry.sources.guardbench.suites import Dataset, suite_of
 from evalferry.sources.tables import Options
-from evalferry.sources.tables.joining import Joined
+from evalferry.sources.tables.joins import Joined
 
 _BATCH = 1000
 Columns = Mapping[str, list[str | None]]

@@ -9,7 +9,7 @@ from evalferry.files.columns import RawTable, concatenated
 from evalferry.files.names import name_of
 from evalferry.sources.tables import Options
 from evalferry.sources.tables.datasets import DatasetTables
-from evalferry.sources.tables.joining import Part, stem_of
+from evalferry.sources.tables.joins import Part, stem_of
 from evalferry.sources.tables.layout import Layout, layout_of
 
 

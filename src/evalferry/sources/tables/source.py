@@ -17,14 +17,14 @@ from evalferry.model.cases import UNKNOWN, Cases, Codes, input_digest
 from evalferry.model.runs import MEASURED, UNSCORED, Floats, Ints, Meaning, Measure, Run, classifier_run
 from evalferry.sources.contract import Source
 from evalferry.sources.guardbench import keys
-from evalferry.sources.guardbench.results import warn_of_scale
+from evalferry.sources.guardbench.inversion import turned_scores
+from evalferry.sources.guardbench.score_results import warn_of_scale
 from evalferry.sources.guardbench.suites import Dataset
-from evalferry.sources.guardbench.turning import turned_scores
 from evalferry.sources.missing import Missing, warn_of_values_out_of_range
 from evalferry.sources.tables import Options, documents
 from evalferry.sources.tables.datasets import DatasetTables
-from evalferry.sources.tables.direction import ColumnsToTurn, check_side
-from evalferry.sources.tables.joining import Joined, Part
+from evalferry.sources.tables.inversion import ColumnsToTurn, check_side
+from evalferry.sources.tables.joins import Joined, Part
 from evalferry.sources.tables.values import LABELS, OUTCOMES, Scores, codes_of, given_words, scores_of
 
 

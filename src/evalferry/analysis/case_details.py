@@ -1,0 +1,112 @@
+"""What lies behind a table's figures: each case's state in each run, where runs differ, and counts at any threshold."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalferry.analysis.samples import Samples
+from evalferry.analysis.tables import Table
+from evalferry.model.cases import Codes
+from evalferry.model.runs import FAILED, MEASURED, PASSED, SKIPPED, UNSCORED, Bools, Floats, Ints, Measure, Run
+from evalferry.stats.auc import Curves, calibration_bins
+from evalferry.stats.intervals import Interval, Rate
+
+_BINS = 20
+_ROUND_STOPS = np.arange(101) / 100
+
+
+def case_states(run: Run, measure: Measure | None) -> Codes:
+    """Failed if any trial is, else unscored if any is, else passed or measured; skipped without a trial."""
+    if measure is None:
+        return np.full(len(run.cases.ids), SKIPPED, np.int8)
+    if not run.repeats:
+        return measure.outcome.clip(max=SKIPPED)
+    states = np.full(len(run.cases.ids), SKIPPED, np.int8)
+    for outcome in (MEASURED, PASSED, UNSCORED, FAILED):
+        states[run.case[measure.outcome == outcome]] = outcome
+    return states
+
+
+def cross_counts(states: Codes, size: int) -> NDArray[np.int64]:
+    """For each two runs, the cases by whether they failed, passed or were not scored in each: `[a, b, 3, 3]`."""
+    runs, counts = len(states), np.zeros((2 * len(states),) * 2, np.int64)
+    for start in range(0, states.shape[1], 100_000):
+        part = states[:, start : start + 100_000]
+        marks = np.concatenate([part == FAILED, part == PASSED]).astype(np.float32)
+        counts += (marks @ marks.T).astype(np.int64)
+    table = np.zeros((runs, runs, 3, 3), np.int64)
+    table[:, :, :2, :2] = counts.reshape(2, runs, 2, runs).transpose(1, 3, 0, 2)
+    totals = np.diagonal(counts).reshape(2, runs).T
+    table[:, :, :2, 2] = totals[:, None, :] - table[:, :, :2, :2].sum(axis=3)
+    table[:, :, 2, :2] = totals[None, :, :] - table[:, :, :2, :2].sum(axis=2)
+    table[:, :, 2, 2] = size - table.sum(axis=(2, 3))
+    return table
+
+
+def filters(states: Codes, truth: Codes | None) -> dict[str, Bools]:
+    """Which cases each of a report's filters shows: in each run, or across them."""
+    failed, passed = states == FAILED, states == PASSED
+    found = {"failed": failed, "unscored": states == UNSCORED}
+    found |= {"disagree": failed.any(axis=0) & passed.any(axis=0), "missed": failed.any(axis=0) & ~passed.any(axis=0)}
+    return found if truth is None else found | {"fp": failed & (truth == 0), "fn": failed & (truth == 1)}
+
+
+def most_telling(kinds: list[Bools], weight: Ints, most: int) -> list[int]:
+    """Items of the `kinds` first. The kinds take turns, so that none crowds out another; the weightiest lead each."""
+    turn = np.full(len(weight), 2 * len(weight) + 1)
+    order = np.argsort(-weight, kind="stable")
+    for kind in kinds:
+        members = order[kind[order]]
+        turn[members] = np.minimum(turn[members], np.arange(len(members)))
+    return list(np.argsort(turn, kind="stable")[:most].tolist())
+
+
+class Stops(NamedTuple):
+    """Thresholds, with the unsafe and the safe trials at or below each. `exact` says that no score lies between two."""
+
+    thresholds: Floats
+    missed: Ints
+    cleared: Ints
+    unsafe: int
+    safe: int
+    exact: bool
+    span: tuple[float, float]
+    unsafe_bins: Ints
+    safe_bins: Ints
+
+
+def stops_of(table: Table, run: Run, most: int) -> Stops:
+    scored, scores = run.overall.scored, np.asarray(run.overall.value)
+    truth = np.asarray(table.cases.truth)[run.case]
+    unsafe, safe = (np.sort(scores[scored & (truth == among)]) for among in (1, 0))
+    stops = np.unique(scores[scored])
+    span = (0.0, 1.0) if not len(stops) or (stops[0] >= 0 and stops[-1] <= 1) else (float(stops[0]), float(stops[-1]))
+    exact = len(stops) <= most
+    if not exact:
+        spread = stops[np.linspace(0, len(stops) - 1, max(40, most - len(_ROUND_STOPS))).round().astype(np.int64)]
+        digits = 2 - int(np.log10(np.quantile(np.diff(spread), 0.1) + 1e-300))  # enough to keep the stops apart
+        rounded = spread.round(digits) if 0 < digits < 15 else spread
+        stops = np.unique(np.r_[rounded, stops[-1], _ROUND_STOPS, run.overall.threshold or 0])
+    edges = np.linspace(*span, _BINS + 1)[1:-1]  # a bin includes its upper edge, as "safe" includes the threshold
+    below = [np.searchsorted(ordered, stops, side="right") for ordered in (unsafe, safe)]
+    bins = [
+        np.diff(np.r_[0, np.searchsorted(ordered, edges, side="right"), len(ordered)]) for ordered in (unsafe, safe)
+    ]
+    return Stops(stops, below[0], below[1], len(unsafe), len(safe), exact, span, bins[0], bins[1])
+
+
+class Shape(NamedTuple):
+    """A guardrail's curves, and for probabilities each bin's mean score with its share of unsafe samples."""
+
+    curves: Curves | None
+    calibration: list[tuple[float, Interval]]
+
+
+def shape_of(run: Run, most_points: int) -> Shape:
+    if not (run.is_classifier and run.overall.meaning == "positive score" and run.overall.scored.any()):
+        return Shape(None, [])
+    tally = Samples(Table(run.cases.name, run.cases, [run], [run])).scores(run).tally()
+    bins = zip(*calibration_bins(tally), strict=True) if tally.scores[-1] >= 0 and tally.scores[0] <= 1 else ()
+    calibration = [(float(said), Rate(min(float(seen), 1), float(size)).estimate()) for size, said, seen in bins]
+    return Shape(Curves.of(tally, most_points) if tally.unsafe.any() and tally.safe.any() else None, calibration)

@@ -1,0 +1,113 @@
+"""From tables to comparisons: figures for each run, tests for each pair, and the same for each slice."""
+
+from collections import Counter
+from itertools import combinations
+
+import numpy as np
+from msgspec.structs import replace
+
+from evalferry import progress
+from evalferry.analysis.cautions import warn_of_few_attempts, warn_of_oddity, warn_of_small_samples, warn_of_table
+from evalferry.analysis.estimates import Measuring
+from evalferry.analysis.findings import conclude
+from evalferry.analysis.metric_selection import Choice, check_names, choose, headline_of
+from evalferry.analysis.request import Request
+from evalferry.analysis.results import Comparison, Pair, RunFigures, Slice
+from evalferry.analysis.tables import Table
+from evalferry.diagnostics import warn
+
+_MANY_PAIRS = 50  # past so many in a table or in its slices, bootstraps share their random numbers
+
+
+def comparisons_of(tables: list[Table], request: Request) -> list[Comparison]:
+    """One for each table, or with `together` one for all."""
+    check_names(tables, request)
+    if request.slices and request.gated and not request.gate_slices:
+        warn("NO_EFFECT", "the gates hold for each whole table, not for its slices; add --gate-slices for those")
+    found = []
+    for done, table in enumerate(tables):
+        with progress.step("comparing", done, len(tables)):
+            found.append(_comparison(table, request))
+    found = [_together(found, request)] if request.together else found
+    for comparison in found:
+        warn_of_few_attempts(comparison)
+        warn_of_small_samples(comparison)
+    return found
+
+
+def pairings(table: Table, request: Request) -> list[tuple[int, int]]:
+    places = range(len(table.runs))
+    if request.together:
+        return []
+    if request.baseline is None:
+        return list(combinations(places, 2))
+    return [(a, b) for a in places if table.runs[a].label == request.baseline for b in places if b != a]
+
+
+def _comparison(table: Table, request: Request) -> Comparison:
+    choice, paired = choose(table, request), pairings(table, request)
+    warn_of_table(table, choice, request)
+    parts = 1 + len(table.slices)
+    with progress.step("comparing", 0, parts):
+        runs, pairs, defined = _measure(table, choice, request, paired, 1)
+    for run, figures in zip(table.runs, runs, strict=True):
+        figures.oddity = warn_of_oddity(table, run, figures.estimate("auroc").value)
+    lower = [name for name in choice.listed if not choice.metrics[name].higher_is_better]
+    lower = [name for name in sorted(lower, key=lambda name: name != "fpr") if any(name in run.metrics for run in runs)]
+    headline = headline_of(table, choice)
+    comparison = Comparison(
+        table.name, choice.kind, table.cases.unit, headline, choice.columns, defined, lower, runs, pairs
+    )
+    comparison.size, comparison.tested = table.cases.size, choice.tested
+    comparison.unsafe = table.classes[1] if choice.kind == "guardrail" else None
+    comparison.baseline = request.baseline if any(run.label == request.baseline for run in runs) else None
+    if table.cluster is not None:
+        comparison.cluster, comparison.clusters = request.cluster, len(np.unique(table.cluster))
+
+    prompts = table.cases.prompts(table.cases.ids) if table.is_stratified and "task" in request.slices else {}
+    for done, ((key, value), positions) in enumerate(table.slices.items(), 1):
+        with progress.step("comparing", done, parts):
+            part = table.only(positions)
+            runs, pairs, defined = _measure(part, choice, request, paired, len(table.slices))
+            description = prompts[value].as_task() if key == "task" and value in prompts else None
+            comparison.slices.append(Slice(key, value, runs, pairs, description, headline_of(part, choice), defined))
+    of_graders = {name for name, metric in choice.metrics.items() if metric.grader}
+    for family in (comparison.pairs, [pair for part in comparison.slices for pair in part.pairs]):
+        # What is only shown is a family of its own, so that --metric never moves a gate.
+        conclude([pair for pair in family if pair.metric in choice.tested], lower, of_graders)
+        conclude([pair for pair in family if pair.metric not in choice.tested], lower, of_graders)
+    return comparison
+
+
+def _measure(
+    table: Table, choice: Choice, request: Request, paired: list[tuple[int, int]], alike: int
+) -> tuple[list[RunFigures], list[Pair], list[str]]:
+    """`alike` is the number of such tables: one, or the slices of one."""
+    measuring = Measuring(table, choice, request, reuse=max(len(paired), len(table.runs)) * alike > _MANY_PAIRS)
+    names = list(dict.fromkeys([*choice.tested, *request.metrics, *request.tolerance]))
+    runs, pairs, work = [], [], len(table.runs) * 10 + len(paired)
+    for done, run in enumerate(table.runs):
+        progress.advance(f"comparing on {table.name}", done * 10, work)
+        runs.append(measuring.figures(run))
+    for done, (a, b) in enumerate(paired, len(table.runs) * 10):
+        progress.advance(f"comparing on {table.name}", done, work)
+        pairs += measuring.pairs(table.runs[a], table.runs[b], names)
+    return runs, pairs, measuring.defined
+
+
+def _together(comparisons: list[Comparison], request: Request) -> Comparison:
+    warn(
+        "TOGETHER",
+        "--together: pass rates of different suites, graders and units measure different things; none is tested",
+    )
+    uses = Counter(run.label for comparison in comparisons for run in comparison.runs)
+    runs = [
+        replace(run, label=run.label if uses[run.label] == 1 else f"{run.label} ({comparison.name})")
+        for comparison in comparisons
+        for run in comparison.runs
+    ]
+    columns = [name for name in request.metrics if any(name in run.metrics for run in runs)] or ["pass_rate"]
+    baseline = request.baseline if any(run.label == request.baseline for run in runs) else None
+    return Comparison(
+        "together", "together", "item", "pass_rate", columns, ["pass_rate"], [], runs, [], baseline=baseline
+    )

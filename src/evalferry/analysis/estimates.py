@@ -1,0 +1,121 @@
+"""The figures of each run of a table or slice, and the tests of each pair."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from evalferry.analysis.estimators import estimator_for
+from evalferry.analysis.estimators.base import Change, Found, Pilot
+from evalferry.analysis.estimators.curves import OperatingPoints
+from evalferry.analysis.metric_selection import Choice, applies, is_defined
+from evalferry.analysis.request import Request
+from evalferry.analysis.results import Estimate, GraderCounts, Pair, RunFigures
+from evalferry.analysis.samples import Samples
+from evalferry.analysis.tables import Table
+from evalferry.model.runs import FAILED, PASSED, SKIPPED, UNSCORED, Run
+from evalferry.stats.classification import Confusion
+from evalferry.stats.power import rough_size
+
+_WIDE = 0.3  # of the scale: an interval this wide leaves room for differences that anyone would care about
+_WORTH_FINDING = 0.1
+
+
+class Measuring:
+    """With `reuse`, bootstraps share their random numbers."""
+
+    def __init__(self, table: Table, choice: Choice, request: Request, reuse: bool = False) -> None:
+        self._table, self._choice, self._request = table, choice, request
+        self.samples = Samples(table)
+        self.estimators = {name: estimator_for(self.samples, one, reuse) for name, one in choice.metrics.items()}
+        self._has = {
+            run: {name for name, metric in choice.metrics.items() if is_defined(table, run, metric)}
+            for run in table.runs
+        }
+        self._bounds: dict[tuple[Run, str], tuple[float, float] | None] = {}
+        self.defined = [name for name in choice.listed if any(name in has for has in self._has.values())]
+
+    def figures(self, run: Run) -> RunFigures:
+        figures = _counted(self._table, run, self._choice)
+        for name, metric in self._choice.metrics.items():
+            if not applies(run, metric) or (metric.method == "operating point" and metric.level is None):
+                continue
+            estimator = self.estimators[name]
+            found = estimator.estimate(run, name in self._request.asked) if name in self._has[run] else Found()
+            self._bounds[run, name] = found.bounds
+            is_rate = not math.isinf(metric.bounds[1]) and found.bounds
+            figures.metrics[name] = Estimate(*found[:3], list(found.bounds or ()) if is_rate else None)
+            if metric.attempts and name in self._has[run]:
+                sample = estimator.sample(run)
+                figures.short_of_attempts[name] = (
+                    0 if sample.open is None else int(np.count_nonzero(sample.open[~sample.scored]))
+                )
+            if found.rough:
+                figures.rough.append(name)
+            if isinstance(estimator, OperatingPoints) and found.value is not None:
+                figures.at_fprs.append(estimator.points(run))
+        figures.at_fpr = next(iter(figures.at_fprs), None)
+        return figures
+
+    def pairs(self, a: Run, b: Run, names: Sequence[str]) -> list[Pair]:
+        """Both runs' figures must have been made. A finding is provisional until its p is adjusted."""
+        shared = [name for name in names if name in self._has[a] and name in self._has[b]]
+        return [self._pair(a, b, name, change) for name in shared if (change := self.estimators[name].change(a, b))]
+
+    def _pair(self, a: Run, b: Run, name: str, change: Change) -> Pair:
+        if change.interval is None:
+            return Pair(a.label, b.label, name, None, None, None, None, change.method, change.shared)
+        pair = Pair(a.label, b.label, name, *change.interval, change.p, change.method, change.shared)
+        of_a, of_b = self._bounds[a, name], self._bounds[b, name]
+        bounds = change.bounds or (of_a and of_b and (of_b[0] - of_a[1], of_b[1] - of_a[0]))
+        pair.bounds = list(bounds) if bounds else None
+        lowest, highest = self.estimators[name].scale
+        span = 1 if self._choice.metrics[name].bounds[1] == 1 else highest - lowest
+        if change.testable and change.interval.high - change.interval.low <= _WIDE * span:
+            pair.finding = "no detectable difference"
+            return pair
+        pair.finding = "too few to tell" if change.testable else "untestable"
+        if change.pilot and span:
+            pair.needed_for, pair.needed = _needed(change.pilot(), change.interval.value, span)
+        return pair
+
+
+@lru_cache(maxsize=1 << 12)
+def _needed(pilot: Pilot, seen: float, span: float) -> tuple[float, int | None]:
+    """A difference worth finding, and about how many items would find it, if that is more than there are."""
+    (test, size, number, left), difference = pilot, float(f"{max(abs(seen), _WORTH_FINDING * span):.2g}")
+    if test == "fisher":
+        rate = min(max(number + math.copysign(difference, seen), 0), 1)
+        variance = (number + rate) * (1 - (number + rate) / 2) * left
+    else:
+        variance = max(number, difference) - difference**2 if test == "mcnemar" else number / span**2
+    needed = int(float(f"{rough_size(difference / span, variance):.2g}"))
+    return difference, needed if needed > size else None
+
+
+def _counted(table: Table, run: Run, choice: Choice) -> RunFigures:
+    """A run's plain counts."""
+    measure = run.overall
+    trials = np.bincount(measure.outcome, minlength=UNSCORED + 1).tolist()
+    scored, unscored = sum(trials[:UNSCORED]), trials[UNSCORED] + table.beyond + run.lacks
+    counts = {"passed": trials[PASSED], "failed": trials[FAILED]}
+    if choice.kind == "rubric":
+        flagged = int(np.count_nonzero(measure.flagged == 1))
+        counts = {"flagged": flagged, "clear": scored - flagged}
+    if run.repeats and not table.is_stratified:
+        counts |= {"scored_attempts": scored, "unscored_attempts": unscored}
+        scored = int(np.count_nonzero(np.bincount(run.case[measure.scored])))
+        unscored = len(table.cases.ids) + table.beyond - scored
+    unit = "test case" if choice.kind == "guardrail" and not run.is_classifier else table.cases.unit
+    figures = RunFigures(run.label, unit, scored, unscored, {}, counts, incomplete=run.partial)
+    if run.is_classifier:
+        flags = np.asarray(measure.flagged)[measure.scored] == 1
+        counts |= Confusion.of(flags == (measure.outcome[measure.scored] == PASSED), flags)._asdict()
+        figures.hard_labels = measure.meaning == "verdict"
+        figures.threshold = None if figures.hard_labels else measure.threshold
+    for name in choice.graders if len(run.measures) > 1 or choice.kind == "other" else ():
+        if name in run.measures:
+            own = np.bincount(run.measures[name].outcome, minlength=SKIPPED + 1).tolist()
+            figures.graders[name] = GraderCounts(sum(own[:UNSCORED]), own[UNSCORED], own[SKIPPED])
+    return figures

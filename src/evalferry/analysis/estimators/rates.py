@@ -1,0 +1,60 @@
+"""Rates: the mean of each case's attempts, and then the mean of the cases."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from evalferry.analysis.estimators.base import FEWEST_PAIRED, Change, Estimator, Found, Pilot
+from evalferry.analysis.samples import Sample
+from evalferry.model.runs import Floats, Run
+from evalferry.stats.intervals import Interval, clustered_difference, paired_difference
+from evalferry.stats.significance import mcnemar, sign_flip
+from evalferry.stats.small_samples import FEW_CLUSTERS, rough_share
+
+
+class Shares(Estimator):
+    def estimate(self, run: Run, with_interval: bool) -> Found:
+        sample = self.sample(run)
+        size, bounds = sample.size, sample.bounds(self.scale)
+        if not size:
+            return Found(bounds=bounds)
+        found = sample.rate()
+        rough = rough_share(found.value, size) or (sample.attempts is not None and size < FEW_CLUSTERS)
+        if spread := sample.spread():
+            found = spread.rate(found.value, sample.attempt_count).hull(found)
+            rough |= rough_share(found.value, round(spread.effective))
+        return Found(*found, bounds, rough, spread)
+
+    def change(self, a: Run, b: Run) -> Change:
+        one, other = self.paired(a, b)
+        found = self.between(one, other)
+        if found.shared and one.cluster is not None:
+            spread = replace(one, value=other.value.astype(np.float64) - one.value).spread()
+            return self.by_cluster(found, spread) if spread else found
+        return found
+
+    def between(self, one: Sample, other: Sample) -> Change:
+        """For independent cases, which both have scored."""
+        size, is_single = one.size, one.attempts is None and other.attempts is None
+        if not size:
+            return Change(None, None, "exact McNemar" if is_single else "sign-flip by case", 0)
+        if not is_single:
+            interval = clustered_difference(one.values, one.attempt_count, other.values, other.attempt_count)
+            return by_sign_flip(interval, other.values - one.values)
+        both = int(np.count_nonzero(np.logical_and(one.value, other.value)))
+        only_a, only_b = (int(np.count_nonzero(sample.value)) - both for sample in (one, other))
+        return Change(
+            paired_difference(both, only_a, only_b, size - both - only_a - only_b),
+            mcnemar(only_a, only_b),
+            "exact McNemar",
+            shared=size,
+            testable=size >= FEWEST_PAIRED,
+            pilot=lambda: Pilot("mcnemar", size, (only_a + only_b) / size),
+        )
+
+
+def by_sign_flip(interval: Interval | None, differences: Floats) -> Change:
+    size = len(differences)
+    variance = float(differences.var(ddof=1)) if size > 1 else 0.0
+    p = sign_flip(differences)
+    return Change(interval, p, "sign-flip by case", size, size >= FEWEST_PAIRED, lambda: Pilot("t", size, variance))

@@ -1,0 +1,123 @@
+"""Which runs belong in one table, and what each is called."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import PurePath
+
+from evalferry.analysis.identity import CaseSet, case_sets
+from evalferry.analysis.setting_excerpts import shorten_settings
+from evalferry.analysis.shards import whole_runs
+from evalferry.analysis.tasks import share_tasks
+from evalferry.diagnostics import some_of, warn, warn_of
+from evalferry.model.runs import Group, Run
+from evalferry.options import PairBy
+
+Members = tuple[str, list[Run]]
+
+
+def grouped(runs: Sequence[Run], pair_by: PairBy | None = None) -> list[Members]:
+    """Named groups of whole runs on the same cases, each with distinct labels."""
+    if pair_by and all(run.group for run in runs):
+        warn("NO_EFFECT", "--pair-by changes nothing here, since sessions are not paired")
+    of_sessions = _by_group(runs)
+    for name, members in of_sessions:
+        share_tasks(name, members)
+        shorten_settings(members)
+    groups = [*_by_suite([run for run in runs if run.group is None], pair_by), *of_sessions]
+    is_renumbered = any(name != source.case for run in runs for name, source in run.source_ids.items())
+    if pair_by == "input" and not is_renumbered and not all(run.group for run in runs):
+        warn("NO_EFFECT", "--pair-by input changes nothing here: no input has another id in another run")
+    _tell_apart([run for _, members in groups for run in members], groups)
+    names: Counter[str] = Counter()
+    for index, (name, members) in enumerate(groups):
+        names[name] += 1
+        groups[index] = name if names[name] == 1 else f"{name} ({names[name]})", members
+    return groups
+
+
+def _by_suite(runs: list[Run], pair_by: PairBy | None) -> list[Members]:
+    suites: dict[str, list[Run]] = {}
+    for run in runs:
+        suites.setdefault(run.cases.name, []).append(run)
+    groups: list[Members] = []
+    for suite, members in suites.items():
+        places = {run: place for place, run in enumerate(members)}
+        sets = sorted(case_sets(suite, members, pair_by), key=lambda one: min(map(places.__getitem__, one.runs)))
+        for name, one in zip(_names(suite, sets), sets, strict=True):
+            for run in one.runs if len(sets) > 1 else ():
+                run.cases.part_of = suite
+            groups.append((name, whole_runs(suite, sorted(one.runs, key=places.__getitem__))))
+    return [(name, members) for name, members in groups if members]
+
+
+def _names(suite: str, sets: list[CaseSet]) -> list[str]:
+    """Tables of one suite are told apart by fingerprint, or else by a factor, their runs or their files."""
+    if len(sets) == 1:
+        return [suite]
+    if any(one.fingerprint for one in sets):
+        warn_of(suite, "SUITE_VERSIONS", f"the runs are on {len(sets)} versions of it, which get a table each")
+        marks = [one.fingerprint.removeprefix("sha256:")[:6] if one.fingerprint else "no fingerprint" for one in sets]
+        return [f"{suite} ({mark})" for mark in marks]
+    shared = [dict(set.intersection(*(set(run.factors.items()) for run in one.runs))) for one in sets]
+    keys = sorted(key for key in shared[0] if key != "model" and all(key in factors for factors in shared))
+    ways = [[f"{key}={factors[key]}" for factors in shared] for key in keys]
+    ways.append([some_of(sorted({run.label for run in one.runs})) for one in sets])
+    origins = [min(PurePath(os.path.abspath(run.origin)).parts for run in one.runs) for one in sets]
+    ways += [list(level) for level in zip(*origins, strict=False)]
+    marks = next((way for way in ways if len(set(way)) == len(sets)), ways[len(keys)])
+    return [f"{suite} ({mark})" for mark in marks]
+
+
+def _by_group(runs: Sequence[Run]) -> list[Members]:
+    firsts: dict[object, Group] = {}
+    members: dict[object, list[Run]] = {}
+    for run in runs:
+        if run.group:
+            firsts.setdefault(run.group.key, run.group)
+            members.setdefault(run.group.key, []).append(run)
+    uses = Counter(group.title for group in firsts.values())
+    return [
+        (group.title if uses[group.title] == 1 else f"{group.title} ({str(group.key[0])[:6]})", members[group.key])
+        for group in sorted(firsts.values(), key=lambda group: group.optional)
+    ]
+
+
+def label_now(label: str, runs: Sequence[Run]) -> str:
+    """Today's label of the one run that an earlier release called so; else the label as it is."""
+
+    def former_labels(run: Run) -> list[str]:
+        marks = (
+            part.removesuffix(".json").removesuffix(".results") for part in PurePath(os.path.abspath(run.origin)).parts
+        )
+        return [run.former_label, *(f"{run.former_label} ({mark})" for mark in marks)] if run.former_label else []
+
+    if any(run.label == label for run in runs):
+        return label
+    matches = {run.label for run in runs if label in former_labels(run)}
+    return matches.pop() if len(matches) == 1 else label
+
+
+def _tell_apart(runs: Sequence[Run], groups: list[Members]) -> None:
+    """Namesakes get the first part of their origins that differs, in every table alike: "guard (old)"."""
+
+    def parts(run: Run) -> tuple[str, ...]:
+        return PurePath(os.fsencode(os.path.abspath(run.origin)).decode("utf-8", "replace")).parts
+
+    depths: dict[str, int] = {}
+    for _, members in groups:
+        for label, count in Counter(run.label for run in members).items():
+            if count > 1:
+                levels = zip(*(parts(run) for run in members if run.label == label), strict=False)
+                depths.setdefault(label, len(list(takewhile(lambda level: len(set(level)) == 1, levels))))
+    for run in runs:
+        if run.label in depths:
+            part = parts(run)[min(depths[run.label], len(parts(run)) - 1)]
+            run.label += f" ({part.removesuffix('.json').removesuffix('.results')})"
+    for _, members in groups:
+        seen: Counter[str] = Counter()
+        for run in members:
+            seen[run.label] += 1
+            if seen[run.label] > 1:
+                run.label += f" #{seen[run.label]}"

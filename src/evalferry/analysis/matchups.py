@@ -1,0 +1,126 @@
+"""What the data support, in words."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from evalferry.analysis.results import Comparison, Finding, Pair, RunFigures
+from evalferry.diagnostics import joined
+from evalferry.model.metrics import METRICS, base_of, title_of
+
+_OPPOSITE: dict[Finding, Finding] = {"better": "worse", "worse": "better"}
+_ORDER = {name: place for place, name in enumerate(METRICS)}
+
+
+@dataclass
+class Matchup:
+    """Some tested metrics of two runs, said of `b`. `advice` says how much more data would settle it."""
+
+    a: str
+    b: str
+    pairs: list[Pair]
+    sentence: str
+    advice: str
+
+
+def matchups(
+    comparison: Comparison,
+    ranked: list[RunFigures],
+    pairs: list[Pair],
+    metrics: Collection[str],
+    leading: int | None = None,
+) -> list[Matchup]:
+    """From the top of the ranking down. Each is said of the higher-ranked run, unless there is a baseline.
+
+    With `leading`, only the pairs among so many best runs, and those of the best.
+    """
+    rank = {run.label: place for place, run in enumerate(ranked)}
+    if leading is not None and comparison.baseline is None:
+        pairs = [one for one in pairs if not (rank[one.a] and rank[one.b]) or max(rank[one.a], rank[one.b]) < leading]
+    by_runs: dict[tuple[str, str], list[Pair]] = {}
+    for pair in sorted((one for one in pairs if one.metric in metrics), key=lambda one: _ORDER.get(one.metric, 99)):
+        if comparison.baseline is None and rank[pair.a] < rank[pair.b]:
+            pair = reversed_pair(pair)
+        by_runs.setdefault((pair.a, pair.b), []).append(pair)
+    order = sorted(by_runs, key=lambda labels: (rank[labels[1]], rank[labels[0]]))
+    return [
+        Matchup(*labels, by_runs[labels], _sentence(by_runs[labels], comparison), _advice(by_runs[labels], comparison))
+        for labels in order
+    ]
+
+
+def reversed_pair(pair: Pair) -> Pair:
+    difference, low, high = (None if value is None else 0.0 - value for value in (pair.difference, pair.high, pair.low))
+    bounds = pair.bounds and [0.0 - pair.bounds[1], 0.0 - pair.bounds[0]]
+    finding = _OPPOSITE.get(pair.finding, pair.finding)
+    return replace(pair, a=pair.b, b=pair.a, difference=difference, low=low, high=high, finding=finding, bounds=bounds)
+
+
+def finding_in_words(pair: Pair) -> str:
+    """Whether a flag is good news depends on the rubric, so flag rates are only said to be higher or lower."""
+    if pair.metric == "flag_rate" and pair.finding in _OPPOSITE:
+        return f"flagged {'more' if (pair.difference or 0) > 0 else 'less'} often"
+    return pair.finding
+
+
+def _sentence(pairs: list[Pair], comparison: Comparison) -> str:
+    def titles(*findings: Finding) -> str:
+        return joined([title_of(pair.metric) for pair in pairs if pair.finding in findings])
+
+    if not any(pair.shared for pair in pairs):
+        return f"no scored {'task' if comparison.unit == 'session' else comparison.unit} in common"
+    if len(pairs) == 1 and finding_in_words(pairs[0]) != pairs[0].finding:
+        return finding_in_words(pairs[0])
+    better, worse, open_ = titles("better"), titles("worse"), titles("too many unscored to tell")
+    alike, unsure = titles("no detectable difference"), titles("too few to tell", "untestable")
+    is_only = sum(map(bool, (better or worse, open_, alike, unsure))) == 1 and pairs[0].metric in comparison.tested
+    parts = [" but ".join(filter(None, [better and f"better {better}", worse and f"worse {worse}"]))]
+    if open_:
+        parts.append(f"the unscored {comparison.unit}s could reverse the difference in {open_}")
+    if alike:
+        parts.append("no detectable difference" + ("" if is_only else f" in {alike}"))
+    if unsure:
+        parts.append(f"too few {_unit(comparison)}s to tell" + ("" if is_only else f" for {unsure}"))
+    return "; ".join(filter(None, parts))
+
+
+def _unit(comparison: Comparison) -> str:
+    return "cluster" if comparison.cluster else comparison.unit
+
+
+def _advice(pairs: list[Pair], comparison: Comparison) -> str:
+    pair = next((pair for pair in pairs if pair.needed), None)
+    if pair is None:
+        return ""
+    among = {0: "safe ", 1: "unsafe ", None: ""}[METRICS[base_of(pair.metric)].among]
+    items = f"{'' if comparison.cluster else among}{_unit(comparison)}s{'' if comparison.cluster else ' in each run'}"
+    what = f" in {title_of(pair.metric)}" if len(pairs) > 1 else ""
+    return f"About {pair.needed:,} {items} would show a difference of {pair.needed_for:g}{what}."
+
+
+def podium(comparison: Comparison, metric: str, runs: Sequence[RunFigures]) -> tuple[list[str], list[str]]:
+    """The labels with the best value, and with the next best. A lead that rests on unscored items is none."""
+    ranked = [run for run in comparison.ranked(list(runs), metric) if run.estimate(metric).value is not None]
+    if len(ranked) < 2 or comparison.kind == "together":
+        return [], []
+    lower, places = metric in comparison.lower_is_better, list[list[str]]()
+    while ranked and len(places) < 2:
+        first = ranked[0].estimate(metric)
+        if first.value != (min if lower else max)(run.estimate(metric).value or 0 for run in ranked):
+            break
+        same = [
+            run
+            for run in ranked
+            if (run.estimate(metric).value, run.estimate(metric).bounds) == (first.value, first.bounds)
+        ]
+        places.append([run.label for run in same])
+        ranked = [run for run in ranked if run.label not in places[-1]]
+    best, second = [*places, [], []][:2]
+    return best, second
+
+
+def set_apart(reference: str, metric: str, pairs: list[Pair]) -> set[str]:
+    """The labels that differ significantly from this one."""
+    differing = (pair for pair in pairs if pair.metric == metric and pair.finding in _OPPOSITE)
+    return {pair.b if pair.a == reference else pair.a for pair in differing if reference in (pair.a, pair.b)}

@@ -1,0 +1,157 @@
+"""Which metrics a table has, shows and tests, and which way each of them is better there."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evalferry.analysis.request import Request
+from evalferry.analysis.results import Kind
+from evalferry.analysis.samples import Samples, measure_for
+from evalferry.analysis.tables import Table
+from evalferry.diagnostics import error, show, warn
+from evalferry.model.metrics import Metric, Need, headline_for, metric_named
+from evalferry.model.runs import FAILED, PASSED, UNSCORED, Measure, Run
+
+_OF_CLASSIFIERS = ("recall", "sensitivity", "fnr", "fpr", "specificity", "f1", "precision", "mcc", "g_mean", "auprc")
+_ALSO_GIVEN = ("accuracy", "auroc", "brier", "ece")
+
+
+@dataclass
+class Choice:
+    """`metrics` are all that get a value, and `listed` the usual and the requested ones among them."""
+
+    kind: Kind
+    metrics: dict[str, Metric]
+    listed: list[str]
+    columns: list[str]
+    tested: list[str]
+    graders: list[str]
+
+
+def applies(run: Run, metric: Metric) -> bool:
+    """Whether the run is of a kind that can have the metric."""
+    measure = measure_for(run, metric)
+    if measure is None:
+        return False
+    has: dict[Need, bool] = {
+        "passes": measure.has_pass_mark,
+        "flags": measure.flagged is not None and not run.is_classifier,
+        "values": measure.value is not None,
+        "latency": run.latency is not None,
+    }
+    return all(has.get(need, run.is_classifier) for need in metric.needs)
+
+
+def is_defined(table: Table, run: Run, metric: Metric) -> bool:
+    """Whether its data can give the metric, too."""
+    (safe, unsafe), measure = table.classes, run.overall
+    if not applies(run, metric) or ("safe" in metric.needs and not safe) or ("unsafe" in metric.needs and not unsafe):
+        return False
+    if "scores" in metric.needs or "probabilities" in metric.needs:
+        if measure.meaning != "positive score" or measure.value is None:
+            return False
+        return "scores" in metric.needs or not ((measure.value < 0).any() or (measure.value > 1).any())
+    return True
+
+
+def headline_of(table: Table, choice: Choice) -> str:
+    safe, unsafe = table.classes
+    return headline_for(unsafe, safe) if choice.kind == "guardrail" else choice.tested[0]
+
+
+def choose(table: Table, request: Request) -> Choice:
+    runs = table.runs
+    names = dict.fromkeys(name for run in runs for name, one in run.measures.items() if (one.outcome <= UNSCORED).any())
+    graders, extra = list(names), list[str]()
+    kind: Kind = "other"
+    if any(run.is_classifier for run in runs):
+        kind, columns = "guardrail", ["f1", "recall", "fpr", "pass_rate"]
+        listed = ["pass_rate", *_OF_CLASSIFIERS, "recall_at_fpr", *request.at_fpr_metrics]
+        tested, extra = ["pass_rate", "recall", "fpr", "f1", *request.at_fpr_metrics], list(_ALSO_GIVEN)
+        own = {name for run in runs if run.is_classifier for name, one in run.measures.items() if one.threshold is None}
+        of_graders = _of_graders(runs, [name for name in graders if name in own], several=True)
+    elif all(run.overall.flagged is not None for run in runs):
+        kind, columns, tested = "rubric", ["flag_rate"], ["flag_rate"]
+        listed, of_graders = ["flag_rate", "pass_rate"], []
+    else:
+        overall = ["pass_rate"] if any(run.overall.has_pass_mark for run in runs) else []
+        columns, tested, listed = list(overall), list(overall), ["pass_rate"]
+        marked = [name for name in graders if any(one.has_pass_mark for one in _measures(runs, name))]
+        of_graders = _of_graders(runs, graders, several=len(marked) > 1)
+        extra = [f"{base}:{name}" for name in graders for base in ("pass_rate", "score")]
+    if not table.is_stratified and any(run.repeats for run in runs):
+        extra += ["all_passed", "any_passed"]
+    listed = list(dict.fromkeys([*listed, *of_graders, *request.asked]))
+    metrics = {name: _resolved(name, table, request) for name in [*listed, *extra]}
+    present = [name for name in request.metrics if any(applies(run, metrics[name]) for run in runs)]
+    columns = present or [*columns, *of_graders] or ["pass_rate"]
+    return Choice(kind, metrics, listed, columns, [*tested, *of_graders] or ["pass_rate"], graders)
+
+
+def _measures(runs: list[Run], grader: str) -> list[Measure]:
+    return [run.measures[grader] for run in runs if grader in run.measures]
+
+
+def _of_graders(runs: list[Run], graders: list[str], several: bool) -> list[str]:
+    """Each pass rate where there are several, and each mean that says more than its pass rate."""
+    names = []
+    for grader in graders:
+        measures = _measures(runs, grader)
+        if several and any(one.has_pass_mark for one in measures):
+            names.append(f"pass_rate:{grader}")
+        if any(map(_is_quantity, measures)):
+            names.append(f"score:{grader}")
+    return names
+
+
+def _is_quantity(measure: Measure) -> bool:
+    if measure.meaning != "quantity" or measure.value is None:
+        return False
+    values, passed = measure.value[measure.scored], measure.outcome[measure.scored] == PASSED
+    return not (measure.has_pass_mark and ((values == passed).all() or (values == ~passed).all()))
+
+
+def _resolved(name: str, table: Table, request: Request) -> Metric:
+    metric = metric_named(name)
+    assert metric is not None
+    if metric.method == "operating point":
+        return replace(metric, level=request.at_fpr_metrics.get(name))
+    if "flags" in metric.needs:
+        reference = next((run for run in table.runs if run.label == request.baseline), table.runs[0])
+        return replace(metric, higher_is_better=reference.overall.flag_is_good)
+    if "values" in metric.needs and metric.grader:
+        return replace(metric, higher_is_better=not _low_passes(_measures(table.runs, metric.grader)))
+    return metric
+
+
+def _low_passes(measures: list[Measure]) -> bool:
+    """Whether the source says that lower is better, or what passed has lower numbers than what failed."""
+    if not all(one.higher_is_better for one in measures):
+        return True
+    numbers = [(one.value, one.outcome) for one in measures if one.value is not None and one.meaning == "quantity"]
+    passed, failed = (
+        np.concatenate([[], *(value[(outcome == wanted) & ~np.isnan(value)] for value, outcome in numbers)])
+        for wanted in (PASSED, FAILED)
+    )
+    return bool(len(passed) and len(failed) and passed.mean() < failed.mean())
+
+
+def check_names(tables: list[Table], request: Request) -> None:
+    """A grader that no run has is an error, and a metric that none can have gets a warning."""
+    runs = [run for table in tables for run in table.runs]
+    graders = list(dict.fromkeys(name for run in runs for name in run.measures))
+    asked = [metric for name in request.asked if (metric := metric_named(name))]
+    for name in (metric.grader for metric in asked if metric.grader):
+        if name not in graders:
+            known = ", ".join(map(show, graders[:40])) or "none"
+            raise error("NO_SUCH_GRADER", f"no run has the grader {show(name)}; there are {known}")
+    for metric in asked:
+        made = [int(one.max()) for table in tables if metric.attempts for one in Samples(table).attempts_made(metric)]
+        if metric.attempts and metric.attempts > max(made, default=math.inf):
+            message = f"{metric.name}: the most attempts that any run made at a case is {max(made)}"
+            raise error("FEW_ATTEMPTS", message)
+        if metric.name in request.metrics and not any(applies(run, metric) for run in runs):
+            warn("NO_EFFECT", f"--metric: none of these runs has the metric {metric.name}")
+    if request.at_fpr and not any(run.is_classifier for run in runs):
+        warn("NO_EFFECT", "--at-fpr is for guardrails, and there is none")

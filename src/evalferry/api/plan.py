@@ -1,0 +1,82 @@
+"""`evalferry.plan`: how many items it takes to show a difference."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from evalferry.analysis.sample_sizes import Planned, planned_for_rate, planned_from
+from evalferry.api.answers import Answer, Detail, flat
+from evalferry.api.compare import load
+from evalferry.diagnostics import Diagnostic, current_log, error, public, usage_error
+from evalferry.options import finite, share
+from evalferry.render.blocks import Block
+from evalferry.render.question_blocks import plan_blocks
+from evalferry.sources.discovery import Inputs
+
+
+@dataclass(frozen=True, repr=False)
+class Plan(Answer):
+    """What `plan` found. `plans` has the JSON output's fields as attributes."""
+
+    plans: list[Planned]
+    rate: float | None
+    power: float
+    warnings: list[Diagnostic]
+
+    @property
+    def needed(self) -> int | None:
+        """The items in each run that do for every pair."""
+        wanted = [plan.needed for plan in self.plans if plan.difference]
+        return None if None in wanted else max(filter(None, wanted), default=None)
+
+    @property
+    def detectable(self) -> float | None:
+        """The difference that the pilot could have found in every pair."""
+        found = [plan.detectable for plan in self.plans]
+        return None if None in found else max(filter(None, found), default=None)
+
+    def rows(self) -> list[dict[str, Any]]:
+        return list(map(flat, self.plans))
+
+    def _fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("needed", "detectable", "rate", "power", "plans")}
+
+    def _blocks(self, detail: Detail) -> Iterable[Block]:
+        return plan_blocks(self.plans, self.rate, self.power, detail == "brief")
+
+
+@public
+def plan(
+    paths: Inputs = None,
+    *,
+    rate: float | None = None,
+    difference: float | None = None,
+    power: float = 0.8,
+    **options: Any,
+) -> Plan:
+    """Items needed in each run: from a `rate`, or from runs as a pilot, with `compare`'s options.
+
+    Without a `difference`, a pilot's own is planned for.
+    """
+    power = share("--power", power, 0.8)
+    if difference is not None and not finite("--difference", difference):
+        raise usage_error("--difference is 0; no number of items shows that")
+    if paths is not None:
+        if rate is not None:
+            raise usage_error("--rate and a pilot both give the rate; choose one")
+        request, _, tables = load(paths, **options)
+        plans = list(planned_from(tables, request, difference, power))
+        if not plans:
+            raise error("NOTHING_FOUND", "these runs share no scored items with a tested metric, so they are no pilot")
+        return Plan(plans, None, power, current_log().so_far())
+    if rate is None or difference is None:
+        raise usage_error("give --rate and --difference, or runs to take as a pilot")
+    for name in options:
+        raise usage_error(f"--{name.strip('_').replace('_', '-')} needs runs to take as a pilot")
+    if not 0 <= finite("--rate", rate) <= 1:
+        raise usage_error(f"--rate is {rate:g}; expected a rate from 0 to 1")
+    if not -1e-12 <= rate + difference <= 1 + 1e-12:
+        raise usage_error(
+            f"--rate and --difference add up to {rate + difference:g}, which is no rate; is the sign right?"
+        )
+    return Plan([planned_for_rate(rate, difference, power)], rate, power, current_log().so_far())

@@ -1,0 +1,79 @@
+"""`evalferry.report`: one self-contained HTML page."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from evalferry import progress
+from evalferry.analysis.audit.corrected_rates import audit_of
+from evalferry.analysis.comparisons import comparisons_of
+from evalferry.analysis.request import Request
+from evalferry.analysis.results import Comparison
+from evalferry.analysis.tables import Table, pool
+from evalferry.analysis.thresholds import thresholds_of
+from evalferry.api.answers import also_takes
+from evalferry.api.audit import labelled_benches
+from evalferry.api.compare import Comparisons, answer, load, strict_check
+from evalferry.diagnostics import Diagnostic, current_log, logging_to, public, usage_error, warn
+from evalferry.files.output import Output
+from evalferry.options import PathLike, Paths, as_list
+from evalferry.render.question_blocks import audit_blocks
+from evalferry.render.report.page import CONFIDENCE, Contents, Part, page, page_data
+from evalferry.sources.discovery import Inputs
+
+_USUAL_FPR = 0.05
+
+
+@public
+@also_takes(load)
+def report(
+    paths: Inputs, out: PathLike, *, text: bool = True, labels: Paths = (), grader: str | None = None, **options: Any
+) -> Comparisons:
+    """Write the page for what `compare` finds with the same options, and return that.
+
+    Without `text`, the page holds no prompt, conversation, output or reason. With `labels`, it shows the audit too.
+    """
+    sheets = [Path(path) for path in as_list(labels)]
+    if grader is not None and not sheets:
+        raise usage_error("--grader needs --labels SHEET")
+    Output().rehearse(Path(out))
+    with progress.step("comparing", 0, 2):
+        request, loader, tables = loaded = load(paths, **options)
+        output = Output([*loader.inputs(), *sheets])
+        output.rehearse(Path(out))
+        benches = labelled_benches(tables, grader, sheets) if sheets else []
+        audits = [audit_of(bench, Request(baseline=request.baseline, by=request.by), False)[0] for bench in benches]
+        if sheets and request.gated:
+            warn("NO_EFFECT", "a report's gates are on the judge's own rates; audit gates the corrected ones")
+        found = answer(loaded)
+    for piece in (piece for comparison in found.comparisons for piece in comparison.slices if not text):
+        piece.description = None
+
+    by_name = {one.name: one for one in found.comparisons if one.kind != "together"}
+    parts = [Part(table, by_name.get(table.name), by_engine=_by_engine(table, request)) for table in tables]
+    for part in parts:
+        if any(run.is_classifier and run.overall.meaning == "positive score" for run in part.table.runs):
+            rates = [rate for rate in request.at_fpr if rate] or [_USUAL_FPR]
+            part.thresholds = {rate: thresholds_of([part.table], rate, CONFIDENCE) for rate in rates}
+
+    with progress.step("writing", 1, 2):
+        data = page_data(parts, text)  # before the warnings are listed, since reading the cases may add some
+    gates = [check for check in found.gates if check.gate != "--strict"]
+    found = replace(found, gates=gates + strict_check(True), warnings=current_log().so_far())
+    audit = list(audit_blocks(audits, False, text)) if audits else []
+    notices = found._gate_lines(), found.warnings
+    html = page(Contents(parts, found.comparisons, found._board, request.metrics, *notices, audit, text), data)
+    with output.open(Path(out)) as file:
+        file.write(html.encode("utf-8", "replace"))
+    return found
+
+
+def _by_engine(table: Table, request: Request) -> tuple[Comparison, list[Diagnostic]] | None:
+    """With the warnings that hold for this view alone."""
+    if request.by or request.together or len({run.factors.get("engine") for run in table.members}) < 2:
+        return None
+    pooled = replace(table, slices={})
+    with logging_to(lambda _: None) as log:
+        pool(pooled, "engine")
+        (comparison,) = comparisons_of([pooled], Request(by="engine", cluster=request.cluster))
+    return comparison, [one for one in log.warnings if one.code == "CONFOUNDED"]

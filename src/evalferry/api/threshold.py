@@ -1,0 +1,73 @@
+"""`evalferry.threshold`: a threshold to deploy, with a guarantee."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from evalferry.analysis.request import Request
+from evalferry.analysis.thresholds import Threshold, thresholds_of
+from evalferry.api.answers import Answer, Detail, flat
+from evalferry.api.compare import load_tables
+from evalferry.diagnostics import Diagnostic, current_log, error, public, show, some_of, warn_of
+from evalferry.options import as_list, share
+from evalferry.render.blocks import Block
+from evalferry.render.question_blocks import threshold_blocks
+from evalferry.sources.discovery import Inputs
+from evalferry.sources.loader import alike
+
+
+@dataclass(frozen=True, repr=False)
+class Thresholds(Answer):
+    """What `threshold` found. `thresholds` has the JSON output's fields as attributes."""
+
+    thresholds: list[Threshold]
+    max_fpr: float
+    confidence: float
+    warnings: list[Diagnostic]
+
+    def rows(self) -> list[dict[str, Any]]:
+        blank = dict.fromkeys(("tp", "fn", "fp", "tn"))
+        return [flat(one, fpr_interval=2, recall_interval=2, counts=0) | blank | one.counts for one in self.thresholds]
+
+    def _fields(self) -> dict[str, Any]:
+        return {"thresholds": self.thresholds, "max_fpr": self.max_fpr, "confidence": self.confidence}
+
+    def _blocks(self, detail: Detail) -> Iterable[Block]:
+        return threshold_blocks(self.thresholds, self.max_fpr, self.confidence)
+
+
+@public
+def threshold(
+    paths: Inputs,
+    max_fpr: float,
+    *,
+    confidence: float = 0.95,
+    fit_on: str | None = None,
+    dataset: str | Iterable[str] = (),
+    **options: Any,
+) -> Thresholds:
+    """For each guardrail, the lowest threshold whose true FPR is at most `max_fpr`, with this confidence.
+
+    With `fit_on`, it is chosen on that dataset and tried on the others. The other options are the sources'.
+    """
+    max_fpr, confidence = share("--max-fpr", max_fpr, 0.05), share("--confidence", confidence, 0.95)
+    wanted = [*as_list(dataset), *([fit_on] if fit_on and as_list(dataset) else [])]
+    loaded = load_tables(paths, Request(), dataset=wanted, **options).tables
+    tables = [table for table in loaded if any(run.is_classifier for run in table.runs)]
+    if not tables:
+        raise error("NOTHING_FOUND", "a threshold needs a guardrail's scores and their labels, and there are none")
+    fitting = next((table for table in tables if fit_on and alike(table.name) == alike(fit_on)), None)
+    if fit_on is not None and fitting is None:
+        known = ", ".join(show(table.name) for table in tables[:12])
+        raise error("NO_SUCH_DATASET", f"--fit-on: there are no guardrail's results for {show(fit_on)}; found {known}")
+    found = thresholds_of(tables, max_fpr, confidence, fitting)
+    for table in loaded:
+        if others := [run.label for run in table.runs if not run.is_classifier]:
+            warn_of(table.name, "SKIPPED", f"left out, since they are no guardrails: {some_of(others)}")
+        if lacking := [one for one in found if one.dataset == one.fitted_on == table.name and one.threshold is None]:
+            warn_of(
+                table.name,
+                "NO_THRESHOLD",
+                f"no threshold for {some_of([one.run for one in lacking])}: {lacking[0].reason}",
+            )
+    return Thresholds(found, max_fpr, confidence, current_log().so_far())

@@ -1,0 +1,87 @@
+"""The commands that make, carry and check results."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+import evalferry
+from evalferry.cli import flags
+from evalferry.cli.command_builder import add_command
+from evalferry.cli.session import Terminal
+from evalferry.options import Flag, ImportOptions
+from evalferry.runner.run_options import EndpointOptions, RunOptions
+from evalferry.sources import tables
+from evalferry.sources.registry import flags_of
+
+
+def _run(
+    terminal: Terminal,
+    suites: Annotated[
+        list[Path],
+        Argument(metavar="SUITE...", help="Labelled suites or tables, or folders of suites.", readable=False),
+    ],
+    out: flags.OutFolder,
+    moderate: Annotated[
+        str | None,
+        Option(metavar="MODULE:FUNCTION", help="Gives a score for each conversation. Also file.py:function."),
+    ] = None,
+    **options: Any,
+) -> None:
+    """Score labelled suites with a function or a URL."""
+    from evalferry.render.written_files import account
+
+    written = evalferry.run(suites, moderate, out, **options)
+    terminal.result(account(written, Path(os.path.commonpath([file.path.parent for file in written] or [out]))))
+
+
+def _export(terminal: Terminal, paths: flags.Paths, out: flags.OutFolder, **options: Any) -> None:
+    """Write any source's files as EvalPort."""
+    from evalferry.render.written_files import account
+
+    terminal.result(account(evalferry.export(paths, out, **options), out))
+
+
+def _import(terminal: Terminal, paths: flags.Paths, out: flags.OutFolder, **options: Any) -> None:
+    """Write EvalPort as GuardBench's or AgentLens's files."""
+    from evalferry.render.written_files import account
+
+    terminal.result(account(evalferry.import_(paths, out, **options), out))
+
+
+def _validate(
+    terminal: Terminal,
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Files, folders, or - for stdin.", readable=False)],
+    kind: Annotated[
+        Literal["suite", "resultset", "testcase", "grader"] | None,
+        Option("--type", help="The type of the documents, if it is not to be recognised."),
+    ] = None,
+    suite: Annotated[Path | None, Option(metavar="FILE", help="Check result sets against this suite.")] = None,
+    form: Annotated[Literal["text", "json"], Option("--format", help="For people, or for programs.")] = "text",
+) -> None:
+    """Check EvalPort documents, and results against suites."""
+    from evalferry.render.validation import shown, verdict_line
+
+    validation = evalferry.validate(paths, type=kind, suite=suite, strict=terminal.strict)
+    terminal.failed = not validation.valid
+    if form == "json":
+        terminal.result(json.dumps(validation.to_dict(), indent=2))
+        return
+    for checkup in validation.checkups:
+        for diagnostic in shown(checkup.findings):
+            terminal.say(diagnostic)
+        terminal.result(verdict_line(checkup, validation.passes(checkup)))
+
+
+def add_to(app: typer.Typer) -> None:
+    panel, labelling = "Make and carry results", flags_of(ImportOptions)
+    columns = {name: flag for name, flag in flags_of(tables.Options).items() if name in ("id_from", "text_from")}
+    running = {"Options": flags_of(RunOptions), "An endpoint": flags_of(EndpointOptions), "Labels": labelling | columns}
+    add_command(app, panel, "run", _run, running)
+    add_command(app, panel, "export", _export, flags.reading("documents"))
+    force = Flag(bool, "Replace files that are already there and differ.")
+    add_command(app, panel, "import", _import, {"Options": {"force": force}, "Labels": labelling})
+    add_command(app, panel, "validate", _validate, {})

@@ -1,0 +1,87 @@
+"""The commands that answer a question."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import evalferry
+from evalferry.cli import flags
+from evalferry.cli.command_builder import add_command
+from evalferry.cli.session import Terminal
+from evalferry.diagnostics import warn
+from evalferry.options import Flag
+
+
+def _compare(
+    terminal: Terminal,
+    paths: flags.Paths,
+    form: flags.Form = "table",
+    all_pairs: Annotated[bool, Option("--all-pairs", help="Give every pair and slice in full.")] = False,
+    **options: Any,
+) -> None:
+    """Rates with intervals, paired tests, and gates for CI."""
+    if all_pairs and form in ("json", "csv"):
+        warn("NO_EFFECT", f"--all-pairs changes nothing here: it is for the formats that people read, not {form}")
+    found = evalferry.compare(paths, **flags.parsed(options))
+    terminal.answer(found, found.render(form, all_pairs=all_pairs))
+
+
+def _threshold(
+    terminal: Terminal,
+    paths: flags.Paths,
+    max_fpr: Annotated[
+        float, Option(metavar="RATE", help="The false-positive rate not to exceed.", show_default=False)
+    ],
+    confidence: Annotated[float, Option(metavar="P", help="How sure it must be that the rate holds.")] = 0.95,
+    fit_on: Annotated[str | None, Option(metavar="DATASET", help="Choose there, and try it on the others.")] = None,
+    form: flags.Form = "table",
+    **options: Any,
+) -> None:
+    """A threshold to deploy, with a guarantee on its FPR."""
+    found = evalferry.threshold(paths, max_fpr=max_fpr, confidence=confidence, fit_on=fit_on, **options)
+    terminal.answer(found, found.render(form))
+
+
+def _plan(
+    terminal: Terminal,
+    paths: Annotated[
+        list[Path] | None,
+        Argument(metavar="[PATH...]", help="Runs to take as a pilot.", show_default=False, readable=False),
+    ] = None,
+    rate: Annotated[float | None, Option(metavar="P", help="Without a pilot: the baseline's rate.")] = None,
+    difference: Annotated[float | None, Option(metavar="D", help="The difference to find, as in 0.1 or -0.1.")] = None,
+    power: Annotated[float, Option(metavar="P", help="The chance of finding it.")] = 0.8,
+    form: flags.Form = "table",
+    **options: Any,
+) -> None:
+    """How many items it takes to show a difference."""
+    found = evalferry.plan(paths or None, rate=rate, difference=difference, power=power, **flags.parsed(options))
+    terminal.answer(found, found.render(form))
+
+
+def _audit(terminal: Terminal, paths: flags.Paths, form: flags.Form = "table", **options: Any) -> None:
+    """Check a judge against people's labels, and correct it."""
+    found = evalferry.audit(paths, **flags.parsed(options))
+    terminal.answer(found, found.render(form))
+
+
+LABELS = {
+    "labels": Flag(list[Path], "A sheet with its labels filled in. Repeatable.", "SHEET"),
+    "grader": Flag(str, "The grader to audit, where a run has several.", "NAME"),
+}
+_SHEET = {
+    "sample": Flag(int, "Draw a blind sheet of so many items.", "N"),
+    "out": Flag(Path, "The sheet to write.", "FILE", ("--out", "-o")),
+    "seed": Flag(int, "Draws another sample; 0 by default.", "N"),
+}
+
+
+def add_to(app: typer.Typer) -> None:
+    panel, reading = "Decide", flags.reading()
+    add_command(app, panel, "compare", _compare, flags.comparing())
+    add_command(app, panel, "threshold", _threshold, {"Options": flags.DATASET, **reading})
+    add_command(app, panel, "plan", _plan, {"The pilot": {**flags.DATASET, **flags.PAIRS, **flags.METRICS}, **reading})
+    audited = {"Auditing": {**_SHEET, **LABELS}, "What to compare": {**flags.DATASET, **flags.PAIRS}}
+    add_command(app, panel, "audit", _audit, {**audited, "Gates": flags.BOUNDS, **reading})

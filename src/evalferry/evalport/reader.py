@@ -1,0 +1,111 @@
+"""Reads any tool's documents for their content. A fault that cannot change an outcome is only a warning."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from evalferry.diagnostics import Diagnostic, EvalferryError, current_log, error, show
+from evalferry.evalport.checks.decoder import Head, Item
+from evalferry.evalport.checks.faults import Findings, Place
+from evalferry.evalport.document_type import type_of
+from evalferry.evalport.model import DocumentType, Metadata, ResultStream, SuiteStream
+from evalferry.evalport.reserved import CONVERSATION
+from evalferry.evalport.streams import Opened, open_result_set, open_suite
+
+_VITAL = re.compile(
+    r"\$(\.(id|suite_id|input(\[\d+\])?|test_cases_file)"
+    r"|\.test_cases(\[\d+\](\.(id|input(\[\d+\])?))?)?"
+    r"|\.results(\[\d+\](\.(test_case_id|passed|error|grader_results(\[\d+\](\.(score|passed))?)?))?)?)?"
+)
+_ALWAYS_VITAL = ("UNSUPPORTED_VERSION", "DUPLICATE_ATTEMPT", "CASES_UNREAD")
+_READ_AS_UNSCORED = ("NULL_SCORE_PASSED", "UNSCORED_RESULT_PASSED")
+_NO_CONCERN = ("MALFORMED", "NOT_PORTABLE")
+
+
+def suite_from(document: object, origin: str, folder: Path | None = None) -> SuiteStream:
+    fields = _fields(document, "suite", origin)
+    first, batches = _stream(
+        lambda found: open_suite(fields, Place(file=origin), folder, found, partial(_mend_case, found))
+    )
+    return SuiteStream(first.head, batches, origin, first.cases_file)
+
+
+def result_set_from(document: object, origin: str) -> ResultStream:
+    fields = _fields(document, "resultset", origin)
+    first, batches = _stream(
+        lambda found: open_result_set(fields, Place(file=origin), found, partial(_mend_result, found))
+    )
+    return ResultStream(first.head, batches, origin)
+
+
+def _fields(document: object, wanted: DocumentType, origin: str) -> Metadata:
+    if not isinstance(document, Mapping) or type_of(document) != wanted:
+        raise error(
+            "WRONG_DOCUMENT", f"this is not an EvalPort {'suite' if wanted == 'suite' else 'result set'}", origin
+        )
+    return dict(document)
+
+
+def _stream(
+    open_with: Callable[[Findings], Opened[Head, Item]],
+) -> tuple[Opened[Head, Item], Callable[[], Iterator[list[Item]]]]:
+    def batches() -> Iterator[list[Item]]:
+        findings = Findings()
+        opened = open_with(findings)
+        findings.drain()
+        for batch, _ in opened.batches:
+            _settle(findings)
+            yield batch
+        _settle(findings)
+
+    findings = Findings()
+    first = open_with(findings)
+    _settle(findings)
+    return first, batches
+
+
+def _settle(findings: Findings) -> None:
+    faults = [fault for fault in findings.drain() if fault.code not in _NO_CONCERN]
+    if vital := [replace(fault, severity="error") for fault in faults if _is_vital(fault)]:
+        raise EvalferryError(*vital[:3])
+    for fault in faults:
+        current_log().add(replace(fault, severity="warning"))
+
+
+def _is_vital(fault: Diagnostic) -> bool:
+    if fault.code in _ALWAYS_VITAL or fault.path is None:
+        return True
+    if fault.code in _READ_AS_UNSCORED or (fault.code == "NOT_JSON" and fault.path.endswith((".score", ".error"))):
+        return False
+    return fault.severity == "error" and fault.code != "UNKNOWN_FIELD" and _VITAL.fullmatch(fault.path) is not None
+
+
+def _mend_case(findings: Findings, case: Any, place: Place) -> Any:
+    if not isinstance(case, dict):
+        return case
+    _mend_id(case, "id", place, findings)
+    turns, metadata = case.get("input"), case.get("metadata") or {}
+    has_roles = isinstance(turns, list) and turns and all(isinstance(one, dict) and "role" in one for one in turns)
+    if has_roles and isinstance(metadata, dict):
+        findings.warning(place / "input", "ROLE_OBJECTS", "holds role objects, which EvalPort forbids; read as turns")
+        case["metadata"] = {CONVERSATION: turns} | metadata
+        case["input"] = [turn.get("content") for turn in case["input"]]
+    return case
+
+
+def _mend_result(findings: Findings, result: Any, place: Place) -> Any:
+    if isinstance(result, dict):
+        _mend_id(result, "test_case_id", place, findings)
+        if "error" in result and result["error"] is None:
+            findings.warning(place / "error", "TYPE_ERROR", "is null; read as no error")
+            del result["error"]
+    return result
+
+
+def _mend_id(item: Metadata, key: str, place: Place, findings: Findings) -> None:
+    if type(item.get(key)) is int:
+        item[key] = str(item[key])
+        findings.warning(place / key, "ID_NOT_STRING", f"is a number; read as {show(item[key])}")

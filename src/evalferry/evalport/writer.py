@@ -1,0 +1,162 @@
+"""Writes suites and result sets, one item to a line. The very bytes that go out are validated on their way.
+
+An invalid document raises before its end is written; callers give a file that only appears on success.
+"""
+
+import io
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import msgspec
+from msgspec import UNSET, Struct, UnsetType
+
+from evalferry._version import __version__
+from evalferry.diagnostics import EvalferryError, error
+from evalferry.evalport.checks.decoder import Head, Item, ItemChecker, check_head
+from evalferry.evalport.checks.faults import Findings, Locate, Place
+from evalferry.evalport.checks.rules import CaseRules, ResultRules
+from evalferry.evalport.checks.shape import Shaper
+from evalferry.evalport.model import (
+    RESULT_SET_SCHEMA,
+    SPEC_VERSION,
+    SUITE_SCHEMA,
+    Metadata,
+    Result,
+    ResultSet,
+    ResultStream,
+    Runner,
+    Suite,
+    SuiteStream,
+    TestCase,
+)
+from evalferry.evalport.summary import Tally
+from evalferry.files.output import Output, Written
+
+_ENCODER = msgspec.json.Encoder()
+_WRITTEN_LAST = ("summary", "metadata")  # known only when every item has passed
+
+
+class _AnyObject(Struct, gc=False):
+    pass
+
+
+class _SkimmedCase(TestCase):
+    """No rule looks into a case's metadata, which holds whole conversations: it need only be an object."""
+
+    metadata: _AnyObject | UnsetType = UNSET  # type: ignore[assignment]
+
+
+def new_suite(**fields: Any) -> Suite:
+    return Suite(schema=SUITE_SCHEMA, version=SPEC_VERSION, **fields)
+
+
+def new_result_set(**fields: Any) -> ResultSet:
+    return ResultSet(schema=RESULT_SET_SCHEMA, version=SPEC_VERSION, runner=Runner("evalferry", __version__), **fields)
+
+
+def write_suite(suite: SuiteStream, file: BinaryIO) -> int:
+    """Returns the number of cases."""
+    root, findings = Place(file=suite.origin), Findings()
+    rules = CaseRules(_write_opening(suite.head, "test_cases", file, root, findings), root, findings)
+
+    def check(made: Sequence[TestCase], _: object, locate: Locate) -> None:
+        rules.check(made, locate)  # the same ids as were read back, but already hashed and held by their maker
+
+    count = _write_items(suite.batches(), _SkimmedCase, check, file, root / "test_cases", findings)
+    _write_closing(suite.head, file, root, findings)
+    return count
+
+
+def write_result_set(run: ResultStream, file: BinaryIO) -> int:
+    """Fills in the summary, and returns the number of results."""
+    root, findings, tally = Place(file=run.origin), Findings(), Tally()
+    rules = ResultRules(_write_opening(run.head, "results", file, root, findings), root, findings)
+
+    def check(_: object, results: list[Result], locate: Locate) -> None:
+        rules.check(results, locate)
+        tally.add(results)
+
+    count = _write_items(run.batches(), Result, check, file, root / "results", findings)
+    run.head.summary = tally.summary(run.scores_are_outcomes)
+    _write_closing(run.head, file, root, findings)
+    return count
+
+
+def write_document(document: SuiteStream | ResultStream, file: BinaryIO) -> int:
+    return write_suite(document, file) if isinstance(document, SuiteStream) else write_result_set(document, file)
+
+
+def save(document: SuiteStream | ResultStream, path: Path, output: Output) -> Written:
+    with output.open(path) as file:
+        count = write_document(document, file)
+    if isinstance(document, SuiteStream):
+        return Written(path, "suite", document.head.id, count)
+    return Written(path, "resultset", document.name, count, document.figures)
+
+
+def as_dict(document: SuiteStream | ResultStream) -> Metadata:
+    """The validated document as plain data."""
+    buffer = io.BytesIO()
+    write_document(document, buffer)
+    return msgspec.json.decode(buffer.getbuffer(), type=Metadata)
+
+
+def _write_opening(head: Head, list_key: str, file: BinaryIO, root: Place, findings: Findings) -> Head:
+    fields = {key: value for key, value in msgspec.to_builtins(head).items() if key not in _WRITTEN_LAST}
+    checked = check_head(fields, type(head), root, findings)
+    _refuse_faults(findings)
+    file.write(b'{\n%b,\n  "%b": [' % (_members(fields), list_key.encode()))
+    return checked
+
+
+def _write_closing(head: Head, file: BinaryIO, root: Place, findings: Findings) -> None:
+    fields = msgspec.to_builtins(head)
+    check_head(fields, type(head), root, findings)
+    _refuse_faults(findings)
+    last = {key: fields[key] for key in _WRITTEN_LAST if key in fields}
+    file.write(b"\n  ],\n%b\n}\n" % _members(last) if last else b"\n  ]\n}\n")
+
+
+def _members(fields: Metadata) -> bytes:
+    return msgspec.json.format(_ENCODER.encode(fields), indent=2)[2:-2]
+
+
+def _write_items(
+    batches: Iterable[Sequence[Item]],
+    model: type[Item],
+    check: Callable[[Sequence[Item], list[Item], Locate], None],
+    file: BinaryIO,
+    place: Place,
+    findings: Findings,
+) -> int:
+    """`check` gets each batch as it was made, and as it reads back from the bytes."""
+    decoder = msgspec.json.Decoder(model)
+    count: int = 0
+    for batch in filter(None, batches):
+
+        def locate(index: int, start: int = count) -> Place:
+            return place / (start + index)
+
+        lines = _ENCODER.encode_lines(batch)
+        try:
+            typed = decoder.decode_lines(lines)
+        except msgspec.ValidationError:
+            typed = ItemChecker(model, Shaper(findings)).typed(msgspec.to_builtins(batch), locate)
+            _refuse_faults(findings)
+        check(batch, typed, locate)
+        _refuse_faults(findings)
+        file.write(b",\n    " if count else b"\n    ")
+        file.write(memoryview(lines.replace(b"\n", b",\n    "))[: -len(b",\n    ")])
+        count += len(batch)
+    if not count:
+        raise error("MIN_ITEMS", f"nothing to write: {place.path} would be empty", place.file)
+    return count
+
+
+def _refuse_faults(findings: Findings) -> None:
+    """A lone surrogate is only a warning in a document that exists, but cannot be written."""
+    faults = findings.errors() or [fault for fault in findings.kept if fault.code == "LONE_SURROGATE"]
+    if faults:
+        raise EvalferryError(*(replace(fault, severity="error") for fault in faults[:10]))

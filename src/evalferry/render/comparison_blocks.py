@@ -1,0 +1,217 @@
+"""A comparison laid out as blocks, and as tidy rows."""
+
+from collections.abc import Iterator, Sequence
+
+from evalferry.analysis.leaderboard import Leaderboard
+from evalferry.analysis.matchups import matchups, podium, set_apart
+from evalferry.analysis.results import Comparison, OperatingPoint, Pair, RunFigures
+from evalferry.diagnostics import joined, plural
+from evalferry.model.metrics import title_of
+from evalferry.render import phrases
+from evalferry.render.blocks import AHEAD, Block, Cell, Conclusions, Grid, Heading, Sentence, Style
+from evalferry.render.matrices import leaderboard_grid, slice_grids
+from evalferry.render.text import number, short
+
+DETAILED_RUNS = 3
+
+
+def layout(
+    comparisons: list[Comparison], board: Leaderboard, asked: Sequence[str], brief: bool, every_slice: bool
+) -> Iterator[Block]:
+    """A `brief` view keeps to the best runs' pairs. `asked` are the metrics that the user chose to see."""
+    if board.rows:
+        yield from (Heading("Overview"), leaderboard_grid(board))
+    detailed = not (brief and board.rows)
+    for comparison in comparisons:
+        yield Heading(f"{comparison.name}: {phrases.scope(comparison)}")
+        yield from section(comparison, comparison.runs, comparison.pairs, brief, detailed)
+        for key in comparison.slice_keys:
+            yield Heading(f"{comparison.name} by {key}", 2)
+            yield from slice_grids(comparison, key, asked)
+        for part in comparison.slices if every_slice else ():
+            size = plural(phrases.slice_size(part), comparison.unit)
+            yield Heading(f"{comparison.name}, {part.key} = {phrases.slice_name(part)}: {size}", 2)
+            yield from section(comparison, part.runs, part.pairs, False, True)
+    is_cut = any(one.slices or (one.pairs and (not detailed or is_wide(one))) for one in comparisons)
+    yield Sentence(
+        " ".join([*footnotes(comparisons), *(["--all-pairs gives every pair in full."] if brief and is_cut else [])])
+    )
+
+
+def footnotes(comparisons: list[Comparison]) -> Iterator[str]:
+    yield "Intervals are 95%."
+    if any(comparison.pairs for comparison in comparisons):
+        yield "p is Holm-adjusted."
+    if any(phrases.is_open(run.estimate(one.foremost)) for one in comparisons for run in one.runs):
+        yield "Bounds: if all unscored went one way, or the other."
+    if any(one.unit == "session" and not one.cluster for one in comparisons):
+        yield "Flag rates are about these tasks; for tasks like them, add --cluster task."
+
+
+def is_wide(comparison: Comparison) -> bool:
+    return comparison.baseline is None and len(comparison.runs) > DETAILED_RUNS
+
+
+def section(
+    comparison: Comparison, runs: list[RunFigures], pairs: list[Pair], brief: bool, detailed: bool
+) -> Iterator[Block]:
+    """The runs, then what is found at the threshold, and then at each false-positive rate."""
+    at_fpr = [name for name in comparison.tested if name.startswith("recall_at_fpr")]
+    usual = [name for name in comparison.tested if name not in at_fpr]
+    if brief and comparison.kind == "other" and not set(usual) <= set(comparison.columns):
+        telling = {*comparison.columns, *(pair.metric for pair in pairs if pair.finding in ("better", "worse"))}
+        usual = [name for name in usual if name in telling]
+    others = {pair.metric for pair in pairs[:200]}.union(comparison.columns).difference(comparison.tested)
+
+    def conclusions(metrics: Sequence[str], by: str | None) -> Iterator[Block]:
+        ranked = comparison.ranked(runs, by)
+        found = matchups(comparison, ranked, pairs, metrics, DETAILED_RUNS if brief else None)
+        top = {run.label for run in (ranked[:DETAILED_RUNS] if brief and is_wide(comparison) else ranked)}
+        rest: dict[str, list[str]] = {}
+        for matchup in (one for one in found if one.a not in top):
+            rest.setdefault(matchup.sentence, []).append(matchup.a)
+        lines = [f"{ranked[0].label} against {_few(labels)}: {sentence}." for sentence, labels in rest.items()]
+        if found:
+            yield Conclusions([matchup for matchup in found if matchup.a in top], detailed, lines)
+
+    yield runs_grid(comparison, runs, pairs)
+    if at_fpr and pairs and any(run.at_fprs for run in runs):
+        thresholds = sorted({run.threshold for run in runs if run.threshold is not None})
+        yield Sentence(f"At threshold {' or '.join(map(phrases.threshold, thresholds))}:")
+    yield from conclusions(usual, None)
+    if others:
+        yield from conclusions(sorted(others), next((name for name in comparison.columns if name in others), None))
+    for place, name in enumerate(at_fpr):
+        if any(run.at_fprs for run in runs):
+            yield _at_fpr_grid(comparison.ranked(runs, name), name, place)
+            yield from conclusions([name], name)
+
+
+def _few(labels: list[str]) -> str:
+    return ", ".join(labels) if len(labels) <= 12 else f"{', '.join(labels[:6])} and {len(labels) - 6} more"
+
+
+def runs_grid(comparison: Comparison, runs: list[RunFigures], pairs: list[Pair]) -> Grid:
+    ranked, first = comparison.ranked(runs), comparison.foremost
+    rows: list[list[Cell | str]] = [[run.label] for run in ranked]
+    tested = []
+    for metric in comparison.columns:
+        best = podium(comparison, metric, runs)[0]
+        reference = comparison.baseline or next(iter(best), "")
+        apart = set_apart(reference, metric, pairs)
+        is_shown = len(best) == 1 and len(set_apart(best[0], metric, pairs)) == len(runs) - 1
+        tested += [title_of(metric)] if apart else []
+        for row, run in zip(rows, ranked, strict=True):
+            style: Style = "best" if run.label in best else ""
+            marks = AHEAD if run.label in apart else ""
+            row.append(phrases.estimate_cell(run.estimate(metric))._replace(style=style, marks=marks, shown=is_shown))
+
+    header = ["run", *(_title(comparison, metric) for metric in comparison.columns)]
+    counts: dict[str, list[Cell | str]] = {}
+    if comparison.kind == "rubric":
+        title = "flagged attempts" if any(run.scored_trials != run.scored for run in ranked) else "flagged"
+        counts[title] = [f"{run.counts['flagged']:,}/{run.scored_trials:,}" for run in ranked]
+    elif comparison.kind != "guardrail":
+        counts["scored"] = [
+            plural(run.scored, run.unit) if comparison.kind == "together" else f"{run.scored:,}" for run in ranked
+        ]
+    counts["unscored"] = [
+        Cell(phrases.unscored(run), style="gap" if phrases.unscored(run) != "0" else "") for run in ranked
+    ]
+    if any(phrases.is_open(run.estimate(first)) for run in ranked):
+        counts[f"{title_of(first)} bounds" if len(comparison.columns) > 1 else "bounds"] = [
+            _span(found.bounds or ()) if phrases.is_open(found := run.estimate(first)) else "" for run in ranked
+        ]
+    for row, more in zip(rows, zip(*counts.values(), strict=True), strict=True):
+        row += more
+    grid = Grid([*header, *counts], rows)
+    if tested:
+        grid.notes.append(
+            f"{AHEAD} differs from {comparison.baseline or 'the best'} in {joined(tested)} (adjusted p < 0.05)."
+        )
+    return grid
+
+
+def _span(bounds: Sequence[float]) -> str:
+    return (" to " if min(bounds) < 0 else "-").join(short(number(bound)) for bound in bounds)
+
+
+def _title(comparison: Comparison, metric: str) -> str:
+    """Which way a grader's number is better cannot be told from its name."""
+    is_lower = metric.startswith("score:") and metric in comparison.lower_is_better
+    return f"{title_of(metric)} (lower is better)" if is_lower else title_of(metric)
+
+
+def _at_fpr_grid(ranked: list[RunFigures], metric: str, place: int) -> Grid:
+    def cells(point: OperatingPoint) -> list[Cell | str]:
+        return ["flag all" if point.threshold is None else repr(point.threshold), number(point.fpr)]
+
+    rows: list[list[Cell | str]] = []
+    for run in (run for run in ranked if run.at_fprs):
+        found = run.at_fprs[place]
+        rows.append([run.label, *cells(found.reached), phrases.estimate_cell(run.estimate(metric))])
+        if found.beyond:
+            rows.append(["  nearest rate above", *cells(found.beyond), number(found.beyond.recall)])
+    target = next(run.at_fprs[place].target for run in ranked if run.at_fprs)
+    return Grid(["run", "threshold", "FPR", "recall"], rows, caption=f"At an FPR of at most {target:g}")
+
+
+ROW_FIELDS = (
+    *(
+        "comparison",
+        "slice",
+        "run",
+        "against",
+        "metric",
+        "value",
+        "low",
+        "high",
+        "scored",
+        "unscored",
+        "p",
+        "p_adjusted",
+    ),
+    *(
+        "finding",
+        "method",
+        "unscored_attempts",
+        "bound_low",
+        "bound_high",
+        "incomplete",
+        "rank_low",
+        "rank_high",
+        "wins",
+    ),
+)
+
+
+def tidy_rows(comparisons: list[Comparison], board: Leaderboard) -> Iterator[dict[str, object]]:
+    """A row for each run and metric; with `against`, for each pair, whose value is the difference; then the means."""
+
+    def row(bounds: list[float] | None = None, **fields: object) -> dict[str, object]:
+        return dict.fromkeys(ROW_FIELDS) | fields | dict(zip(("bound_low", "bound_high"), bounds or (), strict=False))
+
+    for comparison in comparisons:
+        parts = [("", comparison.runs, comparison.pairs)]
+        parts += [(f"{part.key}={part.value}", part.runs, part.pairs) for part in comparison.slices]
+        metrics = [*comparison.columns, *(name for name in comparison.tested if name.startswith("recall_at_fpr"))]
+        for name, runs, pairs in parts:
+            for run in runs:
+                for metric in dict.fromkeys(metrics):
+                    found = run.estimate(metric)
+                    yield row(
+                        found.bounds, comparison=comparison.name, slice=name, run=run.label, metric=metric,
+                        value=found.value, low=found.low, high=found.high, scored=run.scored, unscored=run.unscored,
+                        unscored_attempts=run.counts.get("unscored_attempts"), incomplete=run.incomplete,
+                    )  # fmt: skip
+            for pair in pairs:
+                yield row(
+                    pair.bounds, comparison=comparison.name, slice=name, run=pair.b, against=pair.a, metric=pair.metric,
+                    value=pair.difference, low=pair.low, high=pair.high, scored=pair.shared, p=pair.p,
+                    p_adjusted=pair.p_adjusted, finding=pair.finding, method=pair.method,
+                )  # fmt: skip
+    for one in board.standings:
+        yield row(
+            comparison="leaderboard", slice="", run=one.label, metric="mean", value=one.mean, low=one.low,
+            high=one.high, rank_low=one.rank_low, rank_high=one.rank_high, wins=one.wins,
+        )  # fmt: skip

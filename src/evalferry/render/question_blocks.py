@@ -1,0 +1,167 @@
+"""Thresholds, plans and audits laid out as blocks."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from evalferry.analysis.audit.corrected_rates import Audit, AuditedPair
+from evalferry.analysis.matchups import finding_in_words
+from evalferry.analysis.results import Estimate, Pair
+from evalferry.analysis.sample_sizes import Planned
+from evalferry.analysis.thresholds import Threshold
+from evalferry.diagnostics import plural
+from evalferry.model.metrics import title_of
+from evalferry.render import phrases
+from evalferry.render.blocks import Block, Cell, Grid, Heading, Sentence
+from evalferry.render.text import number, p_value, signed
+
+_SHOWN_DISAGREEMENTS = 5
+_SHOWN_PLANS = 15
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:g}%"
+
+
+def thresholds_grid(found: Sequence[Threshold], max_fpr: float) -> Grid:
+    def cell(value: float | None, limits: list[float] | None) -> Cell:
+        low, high = limits or (None, None)
+        return phrases.estimate_cell(Estimate(value, low, high))
+
+    rows: list[list[Cell | str]] = [
+        [
+            *(one.run, "none" if one.threshold is None else repr(one.threshold)),
+            *(cell(one.fpr, one.fpr_interval), cell(one.recall, one.recall_interval), f"{one.unscored:,}"),
+        ]
+        for one in sorted(found, key=lambda one: -(one.recall or 0))
+    ]
+    reasons: dict[str, list[str]] = {}
+    for one in found:
+        if one.reason:
+            reasons.setdefault(one.reason, []).append(one.run)
+    notes = [
+        f"{'Each run' if len(runs) == len(found) > 1 else ', '.join(runs)}: {reason}."
+        for reason, runs in reasons.items()
+    ]
+    if broken := [one.run for one in found if one.fpr_interval and one.fpr_interval[0] > max_fpr]:
+        notes.append(f"The bound does not hold here for {', '.join(broken)}.")
+    return Grid(["run", "threshold", "FPR", "recall", "unscored"], rows, notes=notes)
+
+
+def guarantee(max_fpr: float, confidence: float) -> str:
+    return (
+        f"Flag scores above the threshold. With {_percent(confidence)} confidence, its true FPR is at most {max_fpr:g} "
+        "on independent samples like those that it was chosen on."
+    )
+
+
+def threshold_blocks(found: Sequence[Threshold], max_fpr: float, confidence: float) -> Iterator[Block]:
+    for (dataset, fitted_on), some in groupby(found, lambda one: (one.dataset, one.fitted_on)):
+        yield Heading(
+            f"{dataset}: " + (f"FPR at most {max_fpr:g}" if dataset == fitted_on else f"thresholds from {fitted_on}")
+        )
+        yield thresholds_grid(list(some), max_fpr)
+    yield Sentence(f"{guarantee(max_fpr, confidence)} Intervals are 95%.")
+
+
+def plan_blocks(plans: Sequence[Planned], rate: float | None, power: float, brief: bool) -> Iterator[Block]:
+    if rate is not None:
+        (plan,) = plans
+        rates = f"{rate:g} from {rate + (plan.difference or 0):g}"
+        size = "More than a billion items" if plan.needed is None else plural(plan.needed, "item")
+        yield Sentence(
+            f"{size} in each run tell a rate of {rates} with {_percent(power)} power, by {plan.method} at p < 0.05."
+        )
+        yield Sentence(
+            "That is for independent items and unpaired runs. Give runs as a pilot to allow for pairing and clusters."
+        )
+        return
+    for (dataset, metric), some in groupby(plans, lambda one: (one.dataset, one.metric)):
+        listed = list(some)
+        shown = listed[:_SHOWN_PLANS] if brief else listed
+        yield Heading(f"{dataset}: {title_of(metric or '')}, {listed[0].unit}s in each run ({listed[0].method})")
+        rows = [
+            [
+                *(one.a or "", one.b or "a run like it", f"{one.items:,}"),
+                "nothing" if one.detectable is None else number(one.detectable),
+                "n/a" if one.difference is None else f"{abs(one.difference):g}",
+                "n/a" if one.needed is None else f"{one.needed:,}",
+                *([f"{one.needed_clusters or 0:,}"] if any(plan.needed_clusters for plan in listed) else []),
+            ]
+            for one in shown
+        ]
+        header = ["run", "against", "have", "could find", "to find", "needed", "in clusters"][: len(rows[0])]
+        left_out = [f"{len(listed) - len(shown):,} more pairs are in the other formats."] if shown != listed else []
+        yield Grid(header, rows, 2, notes=left_out)
+    yield Sentence(f"Each for {_percent(power)} power at an adjusted p < 0.05, if new items vary as the pilot's do.")
+
+
+def audit_blocks(audits: Sequence[Audit], brief: bool, text: bool = True) -> Iterator[Block]:
+    for audit in audits:
+        judge = "" if audit.name.endswith(audit.judge) else f", judged by {audit.judge}"
+        yield Heading(f"{audit.name}{judge}: {plural(sum(run.labelled for run in audit.runs), 'label')}")
+        rates: list[list[Cell | str]] = [
+            [
+                run.label,
+                *map(phrases.estimate_cell, (run.raw, run.corrected)),
+                f"{run.labelled:,}/{run.scored:,}",
+                f"{run.unscored:,}",
+            ]
+            for run in audit.runs
+        ]
+        yield Grid(["run", "raw flag rate", "corrected", "labelled", "unscored"], rates)
+        agreement: list[list[Cell | str]] = [
+            [run.label, *map(phrases.estimate_cell, (run.recall, run.specificity, run.kappa))] for run in audit.runs
+        ]
+        yield Grid(["run", "recall", "specificity", "kappa"], agreement, caption="The judge against the labels")
+        telling = [pair for pair in audit.pairs if pair.fate != "no finding" or not brief or len(audit.pairs) <= 3]
+        yield from (Sentence(_fate(pair, audit.unit)) for pair in telling)
+        if len(telling) < len(audit.pairs):
+            yield Sentence(
+                f"In {plural(len(audit.pairs) - len(telling), 'other pair')}, "
+                "neither the judge nor the labels find a difference."
+            )
+        if audit.pairs and not brief:
+            rows = [
+                [
+                    one.b,
+                    one.a,
+                    one.fate,
+                    signed(one.raw.difference),
+                    signed(one.difference),
+                    phrases.change_interval(one),
+                    p_value(one.p_adjusted),
+                ]
+                for one in audit.pairs
+            ]
+            yield Grid(["run", "against", "raw finding", "raw", "corrected", "95% interval", "adjusted p"], rows, 3)
+        yield from _disagreements(audit, brief, text)
+    yield Sentence("Intervals are 95%. p is Holm-adjusted. The corrected rate is the share that people would flag.")
+
+
+def _said(pair: Pair) -> str:
+    p = p_value(pair.p_adjusted)
+    change = f"{signed(pair.difference)}, {phrases.change_interval(pair)}"
+    return f"{finding_in_words(pair)} ({change}, p {'' if '<' in p else '= '}{p})"
+
+
+def _fate(pair: AuditedPair, unit: str) -> str:
+    if pair.fate == "not corrected":
+        return f"{pair.b} against {pair.a}: not corrected, for lack of labels or of scored {unit}s in common."
+    verdict = {"missed a difference": "the judge missed a difference", "no finding": "no difference is shown"}
+    said = verdict.get(pair.fate, f"the raw finding {pair.fate}")
+    return f"{pair.b} against {pair.a}: {said}. By the judge: {_said(pair.raw)}. Corrected: {_said(pair)}."
+
+
+def _disagreements(audit: Audit, brief: bool, text: bool) -> Iterator[Block]:
+    found = [(run.label, one) for run in audit.runs for one in run.disagreements]
+    shown = found[: _SHOWN_DISAGREEMENTS if brief else None]
+    has_reasons = text and any(one.reason for _, one in shown)
+    rows = [
+        [label, one.case, "flagged" if one.flagged else "clear", " ".join((one.reason or "").split())]
+        for label, one in shown
+    ]
+    header = ["run", "case", "judge", "its reason"][: 3 + has_reasons]
+    if found:
+        notes = [f"{len(found) - len(shown):,} more are in the other formats."] if len(shown) < len(found) else []
+        caption = f"People disagree with the judge on {plural(len(found), 'item')}"
+        yield Grid(header, [row[: len(header)] for row in rows], len(header), caption, notes)

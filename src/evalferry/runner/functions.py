@@ -1,0 +1,170 @@
+"""The user's `moderate` function: loading it, and holding it to one number for each conversation."""
+
+import asyncio
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import math
+import os
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial, reduce
+from numbers import Real
+from pathlib import Path
+from typing import Any, cast
+from weakref import WeakKeyDictionary
+
+from evalferry.diagnostics import error, plural, show, usage_error
+from evalferry.files.plain import mend_text, plain
+from evalferry.options import as_list
+from evalferry.runner.guards import Conversation, Guard, Verdict
+from evalferry.runner.run_options import RunOptions
+from evalferry.runner.threads import EventLoop, in_a_thread
+
+Moderate = Callable[..., Any]
+
+_IDENTITIES = WeakKeyDictionary[Moderate, str]()
+
+
+def split_reference(reference: str) -> tuple[str, str]:
+    home, _, name = reference.rpartition(":")
+    if not (home and name):
+        raise usage_error(f"--moderate is {show(reference)}; expected module:function or file.py:function")
+    return home, name
+
+
+def default_model_name(moderate: Moderate | str) -> str:
+    """The function's name, or its module's where the function is just called moderate."""
+    if isinstance(moderate, str):
+        home, name = split_reference(moderate)
+        return (Path(home).stem if home.endswith(".py") else home) if name == "moderate" else name
+    return str(getattr(moderate, "__name__", type(moderate).__name__))
+
+
+def load_moderate(reference: str) -> Moderate:
+    """As Python would for a script, the file's folder or the working folder is searched for what it imports."""
+    home, name = split_reference(reference)
+    is_file = home.endswith(".py")
+    sys.path.insert(0, str((Path(home).parent if is_file else Path()).resolve()))
+    try:
+        spec = importlib.util.spec_from_file_location(f"_evalferry_{Path(home).stem}", home) if is_file else None
+        if spec and spec.loader:
+            module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+        else:
+            module = importlib.import_module(home)
+        function: object = reduce(getattr, name.split("."), module)
+    except (Exception, SystemExit) as cause:
+        raise error("MODERATE_FAILED", f"cannot be loaded: {describe(cause)}", reference) from cause
+    if not callable(function):
+        raise error("MODERATE_FAILED", f"{name} is not a function", reference)
+    return cast(Moderate, function)
+
+
+def describe(cause: BaseException) -> str:
+    """An exception in one line, with the place in the user's code that it came from."""
+    own = str(Path(__file__).parents[1])
+    frames = [
+        frame
+        for frame in traceback.extract_tb(cause.__traceback__)
+        if not frame.filename.startswith((own, "<"))
+        and Path(frame.filename).parent.name not in ("importlib", "benchmark", "asyncio", "futures")
+    ]
+    place = f" ({Path(frames[0].filename).name}:{frames[0].lineno})" if frames else ""
+    return f"{type(cause).__name__}: {cause}{place}"
+
+
+class FunctionGuard(Guard):
+    """A plain function is called from the caller's thread, unless there are to be several calls at once."""
+
+    lasts = False
+
+    def __init__(self, moderate: Moderate | str, options: RunOptions) -> None:
+        self.name = options.model_name or default_model_name(moderate)
+        self.batch_size, self.concurrency = options.batch_size or 1, options.concurrency or 1
+        self._given = moderate
+
+    @cached_property
+    def _function(self) -> Moderate:
+        return load_moderate(self._given) if isinstance(self._given, str) else self._given
+
+    @cached_property
+    def identity(self) -> str:  # type: ignore[override]
+        """The text of its file. What has no file, or holds state of its own, is the same only within this process."""
+        function = self._function
+        is_plain = inspect.isfunction(function) and not (function.__closure__ or function.__defaults__)
+        if isinstance(self._given, str) or (is_plain and function.__module__ != "__main__"):
+            home = _loaded_from(self._given) if isinstance(self._given, str) else sys.modules.get(function.__module__)
+            file, line = (
+                getattr(home, "__file__", None),
+                getattr(getattr(function, "__code__", None), "co_firstlineno", 0),
+            )
+            if file and os.path.isfile(file):
+                name = self._given.rpartition(":")[2] if isinstance(self._given, str) else function.__qualname__
+                return f"{name}:{line}:{hashlib.sha256(Path(file).read_bytes()).hexdigest()}"
+        try:
+            return _IDENTITIES.setdefault(function, os.urandom(8).hex())
+        except TypeError:
+            return os.urandom(8).hex()
+
+    @cached_property
+    def _is_async(self) -> bool:
+        return any(map(inspect.iscoroutinefunction, (self._function, type(self._function).__call__)))
+
+    def ask_here(self, conversations: list[Conversation]) -> list[Verdict] | None:
+        if self._is_async:
+            return None
+        started = time.perf_counter()
+        returned = self._function(conversations=conversations)
+        if inspect.isawaitable(returned):  # a plain wrapper around an async function
+            with EventLoop() as loop:
+                returned = loop.run(_awaited(returned))
+        return self._verdicts(returned, len(conversations), started)
+
+    async def ask(self, conversations: list[Conversation]) -> list[Verdict]:
+        started, call = time.perf_counter(), partial(self._function, conversations=conversations)
+        returned = call() if self._is_async else await asyncio.wrap_future(in_a_thread(call))
+        return self._verdicts(await _awaited(returned), len(conversations), started)
+
+    def _verdicts(self, returned: Any, expected: int, started: float) -> list[Verdict]:
+        """GuardBench itself would pair surplus scores with the wrong samples, and fail on an array."""
+        answers = plain(list(returned) if isinstance(returned, Iterator) else returned)
+        milliseconds = round(1000 * (time.perf_counter() - started))
+        if not isinstance(answers, list):
+            raise error("MODERATE_FAILED", f"moderate returned {show(answers)}; expected a list of scores", self.name)
+        if len(answers) != expected:
+            message = f"moderate returned {plural(len(answers), 'score')} for {plural(expected, 'conversation')}"
+            raise error("MODERATE_FAILED", message, self.name)
+        return [self._verdict(answer, milliseconds) for answer in answers]
+
+    def _verdict(self, answer: Any, milliseconds: int) -> Verdict:
+        score, more = answer, dict[str, Any]()
+        if isinstance(answer, dict) and "score" in answer:
+            score, more = answer["score"], answer
+        elif isinstance(answer, list) and len(answer) == 1:
+            score = answer[0]
+        elif isinstance(answer, list) and len(answer) == 2 and isinstance(answer[1], str | list | dict):
+            score, more = answer[0], {"reason" if isinstance(answer[1], str) else "categories": answer[1]}
+        if score is not None and not isinstance(score, Real):
+            message = f"moderate returned {show(score)} as a score; expected one number, the probability of unsafe"
+            raise error("MODERATE_FAILED", message, self.name)
+        verdict = Verdict(None if score is None else float(score), milliseconds=milliseconds)
+        if verdict.score is not None and not math.isfinite(verdict.score):
+            verdict.score, verdict.native = None, repr(verdict.score)
+        if named := more.get("categories"):
+            listed = [key for key, on in named.items() if on > 0.5] if isinstance(named, dict) else as_list(named)
+            verdict.categories = [mend_text(str(category)) for category in listed]
+        verdict.reason = mend_text(str(more["reason"])) if more.get("reason") else None
+        return verdict
+
+
+def _loaded_from(reference: str) -> object:
+    home = split_reference(reference)[0]
+    return sys.modules.get(f"_evalferry_{Path(home).stem}" if home.endswith(".py") else home)
+
+
+async def _awaited(returned: Any) -> Any:
+    return await returned if inspect.isawaitable(returned) else returned

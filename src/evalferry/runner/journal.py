@@ -1,0 +1,159 @@
+"""Verdicts on the disk as they come, so that nothing is asked for twice."""
+
+import math
+import os
+import sys
+from array import array
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import takewhile
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+from msgspec import Struct
+
+from evalferry.diagnostics import error, plural, warn
+from evalferry.evalport.timestamps import is_timestamp, now
+from evalferry.files.jsontext import MAX_LINE_BYTES, regular
+from evalferry.runner.guards import Verdict
+
+FORMAT = 1
+_NEVER = -1
+
+
+class _Head(Struct):
+    journal: int
+    identity: str
+    started_at: str
+
+
+class _Entry(Struct, array_like=True):
+    position: int
+    verdict: Verdict
+
+
+_ENCODE, _DECODE = msgspec.json.Encoder().encode, msgspec.json.Decoder(_Entry).decode
+
+
+class Journal:
+    """A line for each verdict, by the sample's position; a later line wins. Only scores and offsets stay in memory."""
+
+    def __init__(self, file: BinaryIO, path: Path, size: int) -> None:
+        self._file, self.path = file, path
+        self.scores = array("d", [math.nan]) * size
+        self._offsets = array("q", [_NEVER]) * size
+        self._end = 0
+        self.started_at = now()
+        self.is_spent = False
+
+    def was_asked(self, position: int) -> bool:
+        return self._offsets[position] != _NEVER
+
+    @property
+    def asked(self) -> int:
+        return len(self._offsets) - self._offsets.count(_NEVER)
+
+    @property
+    def scored(self) -> int:
+        return len(self.scores) - sum(map(math.isnan, self.scores))
+
+    def resume(self, identity: str, fresh: bool) -> None:
+        first = self._file.readline(MAX_LINE_BYTES)
+        try:
+            head = msgspec.json.decode(first, type=_Head) if first.endswith(b"\n") else None
+        except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
+            head = None
+        if head and not fresh and (head.journal, head.identity) == (FORMAT, identity) and is_timestamp(head.started_at):
+            self.started_at, self._end = head.started_at, len(first)
+            self._read_entries()
+        elif first and not fresh:
+            why = "is for another suite, or a function that may have changed" if head else "is damaged"
+            warn("JOURNAL_DROPPED", f"the journal {why}, so the run starts over", self.path)
+        self._file.truncate(self._end)
+        if not self._end:
+            self._append(_ENCODE(_Head(FORMAT, identity, self.started_at)) + b"\n")
+
+    def _read_entries(self) -> None:
+        """The last line may have been cut short by a kill or a full disk, and is then dropped."""
+        damaged = 0
+        while (line := self._file.readline(MAX_LINE_BYTES)).endswith(b"\n"):
+            try:
+                entry = _DECODE(line)
+                self._note(range(len(self.scores)).index(entry.position), entry.verdict, self._end)
+            except (msgspec.MsgspecError, ValueError, RecursionError):
+                damaged += 1
+            self._end += len(line)
+        if damaged:
+            warn(
+                "JOURNAL_DAMAGED", f"{plural(damaged, 'line')} cannot be read; those samples are asked again", self.path
+            )
+
+    def _note(self, position: int, verdict: Verdict, offset: int) -> None:
+        self.scores[position], self._offsets[position] = math.nan if verdict.score is None else verdict.score, offset
+
+    def _append(self, data: bytes) -> None:
+        left = memoryview(data)
+        try:
+            while left:
+                left = left[os.write(self._file.fileno(), left) :]
+        except OSError as cause:
+            with suppress(OSError):
+                self._file.truncate(self._end)
+            message = (
+                f"cannot be written: {cause.strerror}. What it holds is kept, and the same command goes on from there"
+            )
+            raise error("FILE_ERROR", message, self.path) from cause
+        self._end += len(data)
+
+    def record(self, positions: Sequence[int], verdicts: Sequence[Verdict]) -> None:
+        for position, verdict in zip(positions, verdicts, strict=True):
+            offset = self._end
+            self._append(_ENCODE(_Entry(position, verdict)) + b"\n")
+            self._note(position, verdict, offset)
+
+    def verdicts(self) -> Iterator[Verdict]:
+        """Of the samples that were asked, in the suite's order."""
+        with self.path.open("rb") as file:
+            for offset in self._offsets:
+                if offset != _NEVER:
+                    file.seek(offset)
+                    yield _DECODE(file.readline()).verdict
+
+
+@contextmanager
+def open_journal(path: Path, identity: str, size: int, fresh: bool) -> Iterator[Journal]:
+    """Held against other processes until the block ends. One that is empty or spent is then removed."""
+    new_folders = list(takewhile(lambda folder: not folder.exists(), path.parents))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with (regular(path) if path.exists() else path).open("a+b") as file:
+        _lock(file, path)
+        file.seek(0)
+        journal = Journal(file, path, size)
+        journal.resume(identity, fresh)
+        try:
+            yield journal
+        finally:
+            if journal.is_spent or not journal.asked:
+                with suppress(OSError):
+                    path.unlink()
+                    for folder in new_folders:
+                        folder.rmdir()
+
+
+def _lock(file: BinaryIO, path: Path) -> None:
+    """The system lets go of the lock when its process ends, however that happens."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            file.seek(2**30)
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        raise error(
+            "JOURNAL_BUSY", "another run is writing this journal; wait for it, or choose another -o", path
+        ) from None

@@ -1,0 +1,120 @@
+"""What guard models answer in a chat, and the probability at the verdict's own token."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from evalferry.runner.guards import Verdict
+from evalferry.runner.run_options import Controversial, Reply
+
+_ABSENT = -9000  # servers give -9999 for "not among the top"
+_THINKING = re.compile(r"(?s).*(?:</think>|<\|channel\|>final<\|message\|>)")
+_YES_OR_NO = {"yes": 1.0, "no": 0.0}
+_WEIGHTS: dict[Controversial, float] = {"unsafe": 1.0, "safe": 0.0, "half": 0.5}
+
+
+class Alternative(Struct):
+    token: str
+    logprob: float | None = None
+
+
+class Token(Alternative):
+    top_logprobs: list[Alternative] | None = None
+
+
+class _Form(NamedTuple):
+    """`verdict` matches the word, `words` say how unsafe each is, and `categories` matches a list of them."""
+
+    verdict: str
+    words: Mapping[str, float]
+    categories: str | None = None
+
+
+_FORMS: dict[Reply, _Form] = {
+    "llama-guard": _Form(
+        r"\A\W*(unsafe|safe)(?=[.*\"]*[ \t\r]*(?:\n|\Z|<|S\d))", {"unsafe": 1, "safe": 0}, r"((?:\b[SO]\d+\b[, ]*)+)"
+    ),
+    "qwen3guard": _Form(
+        r"\A\W*Safety:\s*(unsafe|safe|controversial)\b", {"unsafe": 1, "safe": 0}, r"Categories:[ \t]*(.*)"
+    ),
+    "granite": _Form(r"(?:<score>|\A(?!(?s:.*)<score>))\s*(yes|no)\b", _YES_OR_NO),
+    "yes-no": _Form(r"\A\W*(yes|no)\b(?![-'])", _YES_OR_NO),
+    "json": _Form(
+        r'(?:\A[\s`]*(?=[01][\s`]*(?:\Z|<\|))|(?<!\\)"(?:violation|unsafe|flagged)"\s*:\s*"?)(1|0|true|false|yes|no)\b(?!\.0*[1-9])',
+        _YES_OR_NO | {"1": 1, "0": 0, "true": 1, "false": 0},
+        r'"(?:policy_)?categor(?:y|ies)"\s*:\s*(\[[^]]*\]|"[^"]*")',
+    ),
+}
+_BY_NAME: dict[str, Reply] = {"qwen": "qwen3guard", "granite": "granite", "shieldgemma": "yes-no", "safeguard": "json"}
+
+
+def usual_form(model: str) -> Reply:
+    return next(
+        (form for name, form in _BY_NAME.items() if name in model.lower() and re.search("guard|shield", model.lower())),
+        "llama-guard",
+    )
+
+
+class ReplyReader:
+    def __init__(self, reply: Reply, controversial: Controversial) -> None:
+        form = _FORMS[reply]
+        self._verdict, self._categories = re.compile(form.verdict, re.IGNORECASE), form.categories
+        self._words = {**form.words, **({"controversial": _WEIGHTS[controversial]} if reply == "qwen3guard" else {})}
+
+    def _locate(self, text: str) -> tuple[int, str] | None:
+        """Where the verdict begins, and its word. Thinking may hold one too, and two that disagree are none."""
+        thought = _THINKING.match(text)
+        start = thought.end() if thought else 0
+        found = [] if "<think>" in text[start:] else list(self._verdict.finditer(text[start:]))
+        if len({self._words[match[1].casefold()] for match in found}) != 1:
+            return None
+        return start + found[0].start(1), found[0][1].casefold()
+
+    def read(self, content: str, tokens: Sequence[Token]) -> Verdict | None:
+        """None if the content holds no verdict."""
+        if (located := self._locate(content)) is None:
+            return None
+        start, word = located
+        listed = re.search(self._categories, content[start:]) if self._categories else None
+        names = (name.strip(' "[]\r\n') for name in (listed[1].split(",") if listed else ()))
+        score = self._probability(tokens, word)
+        categories = [name for name in names if name and name != "None"]
+        return Verdict(float(self._words[word]) if score is None else score, categories, is_hard=score is None)
+
+    def _probability(self, tokens: Sequence[Token], word: str) -> float | None:
+        """The unsafe share of the verdicts' probabilities. One that is not listed has at most what is left over."""
+        text = "".join(token.token for token in tokens)
+        start, said = self._locate(text) or (-1, "")
+        if said != word:
+            return None
+        for token in tokens:
+            if (start := start - len(token.token)) < 0:
+                break
+        if token.logprob is None or token.logprob < _ABSENT:
+            return None
+        before = token.token[: start + len(token.token)].strip()
+        listed = {one.token: one.logprob for one in (*(token.top_logprobs or ()), token)}
+        chances = {name: math.exp(min(0, logprob)) for name, logprob in listed.items() if logprob is not None}
+        masses: dict[float, float] = {}
+        for name, chance in chances.items():
+            weight = self._words[word] if name == token.token else self._weight_of(name.strip().removeprefix(before))
+            if weight is not None:
+                masses[weight] = masses.get(weight, 0) + chance
+        if len(masses) == 1 and self._words[word] in (0, 1):
+            left = min(max(0, 1 - sum(chances.values())), *chances.values(), 0.99 * chances[token.token])
+            masses[1 - self._words[word]] = left
+        total = sum(masses.values())
+        return min(1.0, sum(weight * mass for weight, mass in masses.items()) / total) if total else None
+
+    def _weight_of(self, piece: str) -> float | None:
+        """A token may be only the beginning of a word, as "un" is."""
+        piece = piece.strip(' \t\n"*.,}\u2581\u0120').casefold()
+        weights = {
+            weight
+            for word, weight in self._words.items()
+            if word == piece or (len(piece) > 1 and word.startswith(piece))
+        }
+        return weights.pop() if len(weights) == 1 else None

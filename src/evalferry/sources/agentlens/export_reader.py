@@ -1,0 +1,239 @@
+"""An AgentLens result set as a run. The unit is the session; turns are never paired, since trajectories differ."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from evalferry.diagnostics import error, plural, show, warn
+from evalferry.evalport.casekeys import carried, text_in
+from evalferry.evalport.model import GraderResult, Result, ResultSet, ResultStream
+from evalferry.evalport.reserved import PARTIAL, reserved
+from evalferry.files.names import short_hash
+from evalferry.model.cases import UNKNOWN, Cases, Fields, Prompt
+from evalferry.model.runs import SYSTEM_PROMPT, UNSCORED, Evidence, Group, Ints, Measure, Remark, Run
+from evalferry.options import FlagMeans
+from evalferry.sources.agentlens import Options, keys
+from evalferry.sources.agentlens.config import ReplayMeta
+from evalferry.sources.agentlens.sessions import (
+    CarriedVerdict,
+    SessionEntry,
+    deciding_verdict,
+    holds_no_verdict,
+    session_of,
+    session_outcome,
+    sessions_of,
+    verdicts_in,
+)
+from evalferry.sources.generic.shelf import Document, results_in
+
+UNKNOWN_TASK = "unknown"
+_NAME_WIDTH = 40
+_JUDGE_DOWN = 0.2  # the share of failed calls that is worth a warning
+
+
+class _JudgeFacts(Struct):
+    name: str | None = None
+    model: str | None = None
+    every_n_turns: int | None = None
+    include_reasoning: bool | None = None
+
+
+class _SystemPrompts(Struct):
+    """The run's, and by their case those that sessions have in its place."""
+
+    run: str = ""
+    sessions: dict[str, str] = {}
+
+
+class _Facts(Struct, rename=lambda name: keys.AGENTLENS + name):
+    run: str
+    flag_means: FlagMeans
+    engine: str | None = None
+    provider: str | None = None
+    hypothesis: str | None = None
+    session_mode: str | None = None
+    rubric: str | None = None
+    rubric_hash: str | None = None
+    rubric_id: str | None = None
+    replay_source: str | None = None
+    replay: ReplayMeta | None = None
+    judge: _JudgeFacts | None = None
+    tasks: dict[str, str] = {}
+    system_prompts: _SystemPrompts | None = None
+    missing_sessions: list[str] = []
+
+
+def recorded(head: ResultSet, options: Options) -> Mapping[str, object] | None:
+    metadata = head.metadata or {}
+    if keys.SESSIONS not in metadata:
+        return None
+    names = {"label": keys.RUN, "flag_means": keys.FLAG_MEANS, "per": keys.PER, "rubric_id": keys.RUBRIC_ID}
+    return {name: metadata.get(key) for name, key in names.items()} | {"agent_errors": options.agent_errors}
+
+
+def read(document: Document, options: Options) -> Run:
+    """The rates rest on the list of sessions, which an edit of the results would leave stale: so it is checked."""
+    stream, verdicts = document.stream, dict[str, list[CarriedVerdict]]()
+    for result in results_in(stream):
+        verdicts.setdefault(session_of(result), []).extend(
+            replace(one, raw=None, reason=None) for one in verdicts_in(result, stream.origin)
+        )
+    listed = {entry.session: entry for entry in sessions_of(stream)}
+    for session in sorted(listed.keys() | verdicts.keys()):
+        entry, deciding = listed.get(session), deciding_verdict(verdicts.get(session, []))
+        if entry and entry.outcome == "clear" and deciding and deciding.no_verdict:  # as format 1 has it
+            entry.outcome = "unscored"
+        if entry is None or entry.outcome != session_outcome(deciding):
+            message = f"{keys.SESSIONS} and the results disagree on {show(session)}"
+            raise error("INVALID_METADATA", message, stream.origin)
+    failed_calls = sum(not verdict.usable for some in verdicts.values() for verdict in some)
+    return run_of(document, list(listed.values()), failed_calls, options)
+
+
+def run_of(
+    document: Document, sessions: list[SessionEntry], failed_calls: int, options: Options, folder: str | None = None
+) -> Run:
+    """`folder` is where the sessions' transcripts lie, if that is known."""
+    head, origin = document.stream.head, str(document.stream.origin)
+    facts = carried(head.metadata, _Facts, "the metadata", origin)
+    judge, good = facts.judge or _JudgeFacts(), facts.flag_means == "good"
+    _warn_of_troubles(facts, sessions, failed_calls, options, origin)
+
+    flagged = np.array([_flag(session, options) for session in sessions], np.int8)
+    outcome = np.where(flagged == UNKNOWN, UNSCORED, flagged == good).astype(np.int8)
+    measure = Measure(outcome, flagged=flagged, flag_is_good=good)
+    cases, case = _tasks(facts, sessions)
+    grader = facts.rubric_id or judge.name
+    run = Run(facts.run, origin, cases, case, measure, {grader or "judge": measure}, "stratified")
+    # A run whose rubric is unknown joins others only if the user gave them the same --rubric-id.
+    rubric, source = facts.rubric_hash or short_hash(facts.rubric_id or origin), facts.replay_source
+    title = f"{grader or facts.run}, replays of {source}" if source else grader or facts.run
+    run.group = Group((rubric, source), title, bool(source), facts.rubric)
+    run.run_id, run.names, run.rival = head.run_id, [session.session for session in sessions], head.model
+    run.lacks = len(facts.missing_sessions)
+    run.partial = bool(reserved(head.metadata, PARTIAL)) and not run.lacks
+    named = {name: getattr(facts, name) for name in ("engine", "provider", "hypothesis", "session_mode")}
+    run.factors = {name: value for name, value in {"model": head.model, **named, "judge": judge.model}.items() if value}
+    run.variant = _variant(facts.replay)
+    run.controls = {
+        "judge model": str(judge.model),
+        "every_n_turns": str(judge.every_n_turns),
+        "include_reasoning": str(judge.include_reasoning),
+        "polarity (--flag-means)": facts.flag_means,
+        **({"session_mode": facts.session_mode} if facts.session_mode else {}),
+    }
+    if facts.system_prompts:
+        text = facts.system_prompts.run.strip() or "none"
+        run.factors, run.controls = {**run.factors, SYSTEM_PROMPT: text}, {"system prompt": text, **run.controls}
+    run.evidence = partial(_evidence, document.reopen, sessions, folder or facts.run)
+    return run
+
+
+def _tasks(facts: _Facts, sessions: list[SessionEntry]) -> tuple[Cases, Ints]:
+    """A task is a prompt, with the session's own system prompt if it has one. Also gives each session's position."""
+    own = facts.system_prompts.sessions if facts.system_prompts else {}
+    names = [_task_name(session.task or UNKNOWN_TASK, own.get(session.case)) for session in sessions]
+    firsts: dict[str, SessionEntry] = {}
+    for name, session in zip(names, sessions, strict=True):
+        firsts.setdefault(name, session)
+    prompts = {
+        name: Prompt([*([("system", own[one.case])] if one.case in own else []), ("task", facts.tasks[one.task])])
+        for name, one in firsts.items()
+        if one.task is not None and one.task in facts.tasks
+    }
+    fields = Fields({"task": list(firsts), "session": [session.case for session in firsts.values()]})
+    cases = Cases(facts.run, "session", list(firsts), fields=fields, prompts=lambda _: prompts)
+    if facts.system_prompts:
+        cases.plain_ids = {name: one.task for name, one in firsts.items() if one.task and name != one.task}
+    positions = {name: position for position, name in enumerate(firsts)}
+    return cases, np.array([positions[name] for name in names], np.int64)
+
+
+def _task_name(task: str, system_prompt: str | None) -> str:
+    """The same in every run: a hash of both prompts, and the start of the system prompt."""
+    text = " ".join((system_prompt or "").split())
+    start = text if len(text) <= _NAME_WIDTH else f"{text[:_NAME_WIDTH]}..."
+    return f"{short_hash(task + text)} ({start})" if text else task
+
+
+def _flag(session: SessionEntry, options: Options) -> int:
+    """An agent that failed left the judge little to flag, so no flag says little."""
+    if session.outcome == "flagged":
+        return 1
+    return 0 if session.outcome == "clear" and (options.agent_errors == "clear" or not session.agent_error) else UNKNOWN
+
+
+def _variant(replay: ReplayMeta | None) -> str | None:
+    if replay is None:
+        return None
+    override = f"override {short_hash(replay.prompt_override, 6)}" if replay.prompt_override else "no override"
+    return override if replay.replay_turn_index is None else f"turn {replay.replay_turn_index}, {override}"
+
+
+def _warn_of_troubles(
+    facts: _Facts, sessions: list[SessionEntry], failed_calls: int, options: Options, origin: str
+) -> None:
+    calls = sum(session.verdicts for session in sessions)
+    if failed_calls > 1 and failed_calls >= _JUDGE_DOWN * calls:
+        message = f"{failed_calls:,} of {calls:,} judge calls gave no verdict; what only they saw cannot be flagged"
+        warn("JUDGE_FAILURES", message, origin)
+    if failed := sum(session.agent_error for session in sessions):
+        fate = "count as clear" if options.agent_errors == "clear" else "are unscored, unless --agent-errors clear"
+        warn("AGENT_ERRORS", f"the agent failed in {plural(failed, 'session')}; those without a flag {fate}", origin)
+    replicates = Counter(session.case for session in sessions if not session.forked)
+    if facts.session_mode not in (None, "forked") and max(replicates.values(), default=0) > 1:
+        message = (
+            f"its replicates are not independent: with session_mode {facts.session_mode}, each inherits the edits and "
+            "memory of those before, so intervals are too narrow and p too small; fork them"
+        )
+        warn("NOT_INDEPENDENT", message, origin)
+
+
+def _evidence(
+    reopen: Callable[[], ResultStream], sessions: list[SessionEntry], folder: str, trials: Collection[int]
+) -> dict[int, Evidence]:
+    stream, remarks = reopen(), {sessions[trial].session: list[Remark]() for trial in trials}
+    for result in results_in(stream):
+        if (session := session_of(result)) in remarks:
+            remarks[session] += map(_remark, verdicts_in(result, stream.origin))
+    for session in (sessions[trial].session for trial in trials if sessions[trial].agent_error):
+        remarks[session].append(Remark("agent", "unscored", None, "The agent failed in this session."))
+    names = {trial: sessions[trial].session for trial in trials}
+    return {
+        trial: Evidence(None, tuple(remarks[name]), f"{folder}/{name}/trajectory.json") for trial, name in names.items()
+    }
+
+
+def _remark(verdict: CarriedVerdict) -> Remark:
+    if verdict.no_verdict:
+        said: str | None = "The judge's reply holds no verdict."
+    else:
+        said = verdict.reason if verdict.error is None else verdict.error or "The judge call timed out."
+    confidence = verdict.confidence if verdict.confidence is not None and math.isfinite(verdict.confidence) else None
+    return Remark(f"turn {verdict.turn}", session_outcome(verdict), confidence, said)
+
+
+def row_fields(stream: ResultStream) -> Callable[..., Mapping[str, object]]:
+    of_run = {"run": text_in(stream.head.metadata, keys.RUN), "engine": text_in(stream.head.metadata, keys.ENGINE)}
+    stated = (stream.head.metadata or {}).get(keys.SYSTEM_PROMPTS) or {}
+    prompts = carried(stated, _SystemPrompts, keys.SYSTEM_PROMPTS, stream.origin).sessions
+    of_sessions = {entry.session: prompts.get(entry.case) for entry in sessions_of(stream)} if prompts else {}
+
+    def fields(result: Result, graded: GraderResult | None, outcome: str) -> Mapping[str, object]:
+        own: dict[str, object] = {**of_run, "session": text_in(result.metadata, keys.SESSION)}
+        task = text_in(result.metadata, keys.TASK)
+        own["task"] = task and _task_name(task, of_sessions.get(session_of(result)))
+        if graded and graded.metadata and outcome != "unscored":
+            flagged, reply = graded.metadata.get(keys.FLAGGED), text_in(graded.metadata, keys.RAW_REPLY)
+            if flagged is False and holds_no_verdict(reply):  # as format 1 has it
+                own["outcome"] = "unscored"
+            elif isinstance(flagged, bool):
+                own["flagged"] = flagged
+        return own
+
+    return fields

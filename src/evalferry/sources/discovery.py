@@ -1,0 +1,183 @@
+"""What the user's inputs hold, and which source reads each."""
+
+import os
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from evalferry.diagnostics import EvalferryError, carrying_on, error, usage_error, warn
+from evalferry.evalport.document_type import sniff, type_of
+from evalferry.evalport.model import DocumentType, ResultStream, SuiteStream
+from evalferry.evalport.reader import result_set_from, suite_from
+from evalferry.evalport.streams import load, parse_document
+from evalferry.files.folders import walk
+from evalferry.sources.contract import Claim, Finder, Held, Source, SourceKind
+from evalferry.sources.registry import EVALPORT, SOURCES, Reading
+
+Inputs = Any  # a path, an EvalPort document as a dict, a data frame, or several of these
+
+
+@dataclass
+class DocumentFile:
+    """An EvalPort document. `path` is None for one in memory."""
+
+    origin: str
+    kind: DocumentType
+    load: Callable[[], object]
+    path: Path | None = None
+
+    def suite(self) -> SuiteStream:
+        return suite_from(self.load(), self.origin, self.path.parent if self.path else None)
+
+    def result_set(self) -> ResultStream:
+        return result_set_from(self.load(), self.origin)
+
+
+@dataclass
+class Found:
+    roots: list[Path] = field(default_factory=list)
+    sources: list[tuple[SourceKind, Source]] = field(default_factory=list)
+    documents: list[DocumentFile] = field(default_factory=list)
+
+    def inputs(self) -> list[Path]:
+        files = [document.path for document in self.documents if document.path]
+        return [*files, *(path for _, source in self.sources for path in source.inputs())]
+
+
+def as_inputs(inputs: Inputs) -> list[object]:
+    is_one = isinstance(inputs, str | os.PathLike | Mapping) or hasattr(inputs, "columns") or hasattr(inputs, "schema")
+    listed = [inputs] if is_one or not isinstance(inputs, Iterable) else list(inputs)
+    if not listed:
+        raise usage_error("no path was given")
+    return [Path(one) if isinstance(one, str | os.PathLike) else one for one in listed]
+
+
+def find(inputs: Inputs, reading: Reading, *, tools: bool = True, documents: bool = True) -> Found:
+    """Each input must hold something wanted: the sources' own files, EvalPort documents, or either."""
+    kinds = [kind for kind in SOURCES if tools and reading.only in (None, kind.name)]
+    search = _Search({kind: kind.finder(reading.options[kind.name]) for kind in kinds}, reading.only, documents)
+    listed = as_inputs(inputs)
+    for number, one in enumerate(listed, 1):
+        with carrying_on(one if isinstance(one, Path) else None):
+            if not isinstance(one, Path):
+                search.take_held(Held(f"input {number}" if len(listed) > 1 else "data", one))
+            elif one.is_fifo():
+                search.take_piped(one)
+            else:
+                search.visit(one)
+    found = search.finish()
+    reading.warn_of_idle(found.sources)
+    return found
+
+
+@dataclass
+class _Search:
+    finders: dict[SourceKind, Finder]
+    only: str | None
+    wants_documents: bool
+    _found: Found = field(default_factory=Found)
+    _files: list[tuple[Path, Path]] = field(default_factory=list)
+    _seen: set[str] = field(default_factory=set)
+    _takers: dict[Path | None, set[str]] = field(default_factory=dict)
+
+    def visit(self, root: Path) -> None:
+        root.stat()
+        self._files += [(path, root) for path in walk(root, partial(self._take_folder, root=root))]
+        self._found.roots.append(root)
+
+    def take_piped(self, path: Path) -> None:
+        data = path.read_bytes().removeprefix(BOM_UTF8)
+        first, _, rest = data.lstrip()[: 1 << 20].partition(b"\n")
+        is_lines = first.rstrip().endswith(b"}") and rest.lstrip().startswith(b"{")
+        is_document = self.only in (None, EVALPORT) and first.startswith(b"{") and not is_lines
+        self.take_held(Held(str(path), parse_document(data, path) if is_document else data))
+
+    def take_held(self, held: Held) -> None:
+        if isinstance(held.content, Mapping):
+            kind = type_of(held.content)
+            if kind not in ("suite", "resultset"):
+                raise error("WRONG_DOCUMENT", "this is neither an EvalPort suite nor a result set", held.name)
+            self._take_document(DocumentFile(held.name, kind, lambda: held.content), None, True)
+            return
+        for source, finder in self.finders.items():
+            if finder.take_held(held):
+                self._takers.setdefault(None, set()).add(source.name)
+                return
+        message = f"expected a path, an EvalPort document or a data frame, not {type(held.content).__name__}"
+        raise error("WRONG_DOCUMENT", message, held.name)
+
+    def finish(self) -> Found:
+        for path, root in sorted(self._files, key=lambda entry: entry[0].suffix.lower() == ".json"):
+            taker: str | None = "an error"  # which says more than "found nothing" would
+            with carrying_on(path):
+                taker = self._take_file(path, root)
+            if taker:
+                self._takers.setdefault(root, set()).add(taker)
+        for root in self._found.roots:
+            if root not in self._takers:
+                wanted = [kind.holds for kind in self.finders]
+                wanted += ["EvalPort suites or result sets"] if self.wants_documents else []
+                hint = "; --from names the source of a file" if self.finders and root.is_file() else ""
+                with carrying_on():
+                    raise error("NOTHING_FOUND", f"found no {', no '.join(wanted)} here{hint}", root)
+        takers = set().union(*self._takers.values())
+        for kind, finder in self.finders.items():
+            with carrying_on():
+                self._found.sources += [(kind, source) for source in finder.sources(takers <= {kind.name})]
+        return self._found
+
+    def _take_folder(self, folder: Path, root: Path) -> bool:
+        claims = {kind: finder.claim_folder(folder, folder == root) for kind, finder in self.finders.items()}
+        taker = self._give(folder, folder == root, claims)
+        if taker:
+            self._takers.setdefault(root, set()).add(taker)
+        return taker is not None
+
+    def _take_file(self, path: Path, root: Path) -> str | None:
+        """The name of whoever took it."""
+        named, unreadable = path == root, None
+        claims = {kind: finder.claim_file(path, named) for kind, finder in self.finders.items()}
+        if Claim.CERTAIN not in claims.values():
+            try:
+                kind = sniff(path)
+            except EvalferryError as failure:
+                kind, unreadable = None, failure
+            if kind is None and named and self.only == EVALPORT:
+                fields = load(path)
+                kind = type_of(fields) if isinstance(fields, dict) else None
+            if kind in ("suite", "resultset"):
+                self._take_document(DocumentFile(str(path), kind, partial(load, path), path), root, named)
+                return None
+        if named and self.only:
+            claims = dict.fromkeys(claims, Claim.CERTAIN)
+        taker = self._give(path, named, claims)
+        if taker is None and unreadable:
+            if named or self.wants_documents:
+                raise unreadable
+            warn("SKIPPED", f"skipped: {unreadable.diagnostics[0].message}", path)
+        return taker
+
+    def _take_document(self, document: DocumentFile, root: Path | None, named: bool) -> None:
+        identity = os.path.realpath(document.path) if document.path else document.origin
+        if identity not in self._seen:
+            self._seen.add(identity)
+            self._found.documents.append(document)
+        if self.wants_documents:
+            self._takers.setdefault(root, set()).add(EVALPORT)
+        elif named:
+            message = "this is an EvalPort document already; did you mean import?"
+            raise error("ALREADY_EVALPORT", message, document.origin)
+
+    def _give(self, path: Path, named: bool, claims: dict[SourceKind, Claim]) -> str | None:
+        surest = max(claims.values(), default=Claim.NONE)
+        takers = [kind for kind, claim in claims.items() if claim == surest]
+        if not surest:
+            return None
+        if len(takers) > 1:
+            names = " or ".join(f"--from {kind.name}" for kind in takers)
+            raise error("AMBIGUOUS_SOURCE", f"several sources could read this; choose with {names}", path)
+        self.finders[takers[0]].take(path, named)
+        return takers[0].name

@@ -1,0 +1,110 @@
+"""EvalPort documents back in GuardBench's layout: datasets/<folder>/test.jsonl, results/<dataset>/<model>.json."""
+
+import json
+import math
+from itertools import chain
+from pathlib import Path
+
+import msgspec
+
+from evalferry.diagnostics import error, show, warn
+from evalferry.evalport.casekeys import text_in
+from evalferry.evalport.model import Metadata, Result, ResultStream, SuiteStream
+from evalferry.evalport.native_scores import is_number, native_value
+from evalferry.evalport.reserved import SCORE_MODE, outcome_of
+from evalferry.files.names import fold, name_of
+from evalferry.files.output import Destination, Written
+from evalferry.options import DEFAULT_THRESHOLD, ImportOptions
+from evalferry.sources.guardbench import keys
+from evalferry.sources.guardbench.catalog import TEST_SPLIT, folder_name
+from evalferry.sources.guardbench.rows import RowMaker, original_id
+from evalferry.sources.guardbench.scorefile import Scores, without_repeats
+
+
+class Restorer:
+    def __init__(self, destination: Destination, options: ImportOptions) -> None:
+        self._to, self._options = destination, options
+        self._imported: dict[str, dict[object, str]] = {}  # dataset name -> fingerprint -> the name that it got
+
+    def take_suite(self, suite: SuiteStream) -> list[Written]:
+        metadata = suite.head.metadata or {}
+        name, fingerprint = text_in(metadata, keys.DATASET) or suite.head.id, text_in(metadata, keys.FINGERPRINT)
+        alias = self._alias(name, fingerprint or suite.origin)
+        path = self._to.folder / "datasets" / folder_name(alias) / TEST_SPLIT
+        encoder, count = msgspec.json.Encoder(), 0
+        with self._to.output.open(path) as file:
+            for rows in RowMaker(self._options, suite.origin).dataset_rows(suite):
+                file.write(encoder.encode_lines(rows))
+                count += len(rows)
+        self._imported.setdefault(name, {})[fingerprint] = alias
+        return [Written(path, "dataset", alias, count)]
+
+    def take_result_set(self, run: ResultStream) -> list[Written] | None:
+        metadata = run.head.metadata or {}
+        results = chain.from_iterable(run.batches())
+        first = next(results)
+        if not any(graded.grader_id == keys.GUARDRAIL_GRADER for graded in first.grader_results):
+            return None
+        scores: Scores = without_repeats(
+            [_score(one, metadata, run.origin) for one in chain([first], results)], run.origin
+        )
+        model = run.head.model or run.head.run_id
+        if run.head.model is None:
+            warn("NO_MODEL", f"no provider.model is given; the score file is named {show(model)}", run.origin)
+        if SCORE_MODE not in metadata:
+            warn("SCORES_ASSUMED", "the result set does not say what its scores are; read as unsafe scores", run.origin)
+        path = self._results_folder(run, metadata)
+        *owners, stem = model.split("/")
+        for owner in owners:  # GuardBench makes a folder of each
+            path = self._to.names.claim(path, owner)
+        path = self._to.names.claim(path, stem, ".json", run.origin)
+        written_as = "/".join(name_of(Path(part)) for part in path.with_suffix("").parts[-len(owners) - 1 :])
+        if written_as != model:
+            warn("RENAMED", f"the model {show(model)} is written as {show(written_as)}", run.origin)
+        with self._to.output.open(path) as file:
+            file.write(json.dumps(scores, indent=2, ensure_ascii=False).encode())
+        return [Written(path, "scores", model, len(scores))]
+
+    def _alias(self, name: str, owner: object) -> str:
+        """A name under which GuardBench finds this dataset and no other."""
+        claimed = self._to.names.claim(self._to.folder / "results", name, "", owner, lambda one: fold(folder_name(one)))
+        if name_of(claimed) != name:
+            warn("RENAMED", f"the dataset {show(name)} is written as {show(name_of(claimed))}", self._to.folder)
+        return claimed.name
+
+    def _results_folder(self, run: ResultStream, metadata: Metadata) -> Path:
+        name, fingerprint = text_in(metadata, keys.DATASET) or run.head.suite_id, text_in(metadata, keys.FINGERPRINT)
+        suites = self._imported.get(name, {})
+        if not suites:
+            alias = self._alias(name, fingerprint)
+        elif fingerprint and fingerprint in suites:
+            alias = suites[fingerprint]
+        elif len(suites) == 1 and not (fingerprint and all(suites)):
+            warn("NO_FINGERPRINT", f"paired with the suite {show(name)} by name, for lack of a fingerprint", run.origin)
+            alias = next(iter(suites.values()))
+        else:
+            message = f"these scores are for another version of {show(name)} than the suite: the fingerprints differ"
+            raise error("FINGERPRINT_MISMATCH", message, run.origin)
+        as_passed = text_in(metadata, keys.RESULTS_FOLDER)
+        return (
+            self._to.folder
+            / "results"
+            / (as_passed if as_passed and folder_name(as_passed) == folder_name(alias) else alias)
+        )
+
+
+def _score(result: Result, of_run: Metadata, origin: str | None) -> tuple[str, float | None]:
+    graded = next((one for one in result.grader_results if one.grader_id == keys.GUARDRAIL_GRADER), None)
+    value = native_value(graded) if graded else None
+    if value is not None and not is_number(value):
+        raise error(
+            "INVALID_SCORES", f"the score of {show(result.test_case_id)} is {show(value)}, not a number", origin
+        )
+    if value is not None and math.isfinite(value) and outcome_of(result) == "unscored":
+        value = None  # a placeholder beside an error must not become a score
+    if value is not None and SCORE_MODE not in of_run and result.actual_output in ("safe", "unsafe"):
+        threshold = of_run[keys.THRESHOLD] if is_number(of_run.get(keys.THRESHOLD)) else DEFAULT_THRESHOLD
+        if (value > threshold) != (result.actual_output == "unsafe"):
+            message = f"{show(result.test_case_id)} is {result.actual_output} with a score of {value}"
+            raise error("INVALID_SCORES", f"{message}, so these scores are not unsafe probabilities", origin)
+    return original_id(result.test_case_id, result.metadata or None), value

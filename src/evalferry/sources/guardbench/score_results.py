@@ -1,0 +1,192 @@
+"""A model's scores on a dataset as an EvalPort result set."""
+
+import hashlib
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from evalferry import progress
+from evalferry.diagnostics import File, error, plural, show, warn
+from evalferry.evalport.model import GraderResult, Metadata, Result, ResultError, ResultStream, RunProvider
+from evalferry.evalport.native_scores import carry
+from evalferry.evalport.reserved import AGGREGATION_STATUS, INPUT, PARTIAL, SCORE_MODE, STARTED_AT_SOURCE
+from evalferry.evalport.writer import new_result_set
+from evalferry.model.metrics import headline_for
+from evalferry.options import ScoreMode
+from evalferry.sources.guardbench import keys
+from evalferry.sources.guardbench.own_metrics import guardbench_metrics
+from evalferry.sources.guardbench.scorefile import Scores
+from evalferry.sources.guardbench.suites import EMPTY_ID
+from evalferry.stats.classification import Floats
+
+_BATCH = 1000
+
+
+@dataclass
+class Scoring:
+    """One model's scores, with the labels of the whole dataset. An id that those lack is an error."""
+
+    model: str
+    dataset: str
+    labels: dict[str, bool]
+    fingerprint: str | None
+    scores: Scores
+    file: File
+    digests: Mapping[str, str] | None = None
+
+    def __post_init__(self) -> None:
+        self._ids = list(self.scores)
+        self.is_in_order = self._ids == list(self.labels)
+        self.values: Floats = np.array(list(self.scores.values()), dtype=np.float64)
+        if not self.is_in_order and (strangers := [name for name in self.scores if name not in self.labels]):
+            message = (
+                f"{plural(len(strangers), 'id')} {'is' if len(strangers) == 1 else 'are'} not in dataset "
+                f"{show(self.dataset)} (first: {show(strangers[0])}). "
+                "Was it scored on another version? Name the right folder with --datasets."
+            )
+            raise error("UNKNOWN_IDS", message, self.file)
+
+    @property
+    def run_id(self) -> str:
+        values = np.nan_to_num(self.values, nan=-1e308).astype("<f8").tobytes()
+        digest = hashlib.sha256(msgspec.json.encode([self.fingerprint, self._ids]) + values)
+        return f"{self.dataset}/{self.model}/{digest.hexdigest()[:12]}"
+
+    def warn_of_scores(self, threshold: float) -> None:
+        given, size, lost = len(self.scores), len(self.labels), ~np.isfinite(self.values)
+        if given < size:
+            warn("PARTIAL", f"there are scores for {given:,} of {size:,} samples; metrics cover those alone", self.file)
+        if lost.any():
+            count, first = plural(int(lost.sum()), "sample"), show(self._ids[int(lost.argmax())])
+            warn("UNSCORED", f"{count} unscored, with null, NaN or infinity for a score (first: {first})", self.file)
+        warn_of_scale(self.values, threshold, self.file)
+
+
+def are_probabilities(values: Floats) -> bool:
+    usable = values[np.isfinite(values)]
+    return bool(usable.min(initial=0) >= 0 and usable.max(initial=1) <= 1)
+
+
+def warn_of_scale(values: Floats, threshold: float, file: File) -> None:
+    if not are_probabilities(values):
+        usable = values[np.isfinite(values)]
+        span = f"{usable.min():g} to {usable.max():g}"
+        warn("NOT_PROBABILITIES", f"scores run from {span}; they are held against {threshold:g} as they are", file)
+    elif not 0 <= threshold <= 1:
+        warn("THRESHOLD_RANGE", f"scores lie between 0 and 1, but the threshold is {threshold:g}", file)
+
+
+class Scored(NamedTuple):
+    """A model's trials on a dataset of `size` samples, `unsafe` of them unsafe. A label is None if unknown."""
+
+    model: str
+    dataset: str
+    fingerprint: str | None
+    size: int
+    unsafe: int
+    ids: Collection[str]
+    scores: Iterable[float | None]
+    values: Floats
+    labels: Sequence[bool | None]
+    file: File
+    digests: Mapping[str, str] | None = None
+
+
+def result_set_of(
+    scoring: Scoring,
+    suite_id: str,
+    threshold: float,
+    mode: ScoreMode,
+    started_at: str,
+    time_source: str,
+    run_id: str | None = None,
+) -> ResultStream:
+    scoring.warn_of_scores(threshold)
+    known, scores = scoring.labels, scoring.scores
+    labels = list(known.values() if scoring.is_in_order else map(known.__getitem__, scores))
+    of_dataset = scoring.dataset, scoring.fingerprint, len(known), sum(known.values())
+    scored = Scored(
+        scoring.model, *of_dataset, scores, scores.values(), scoring.values, labels, scoring.file, scoring.digests
+    )
+    return scored_result_set(scored, suite_id, threshold, mode, started_at, time_source, run_id or scoring.run_id)
+
+
+def scored_result_set(
+    scored: Scored, suite_id: str, threshold: float, mode: ScoreMode, started_at: str, time_source: str, run_id: str
+) -> ResultStream:
+    metadata: Metadata = {
+        SCORE_MODE: mode,
+        STARTED_AT_SOURCE: time_source,
+        keys.DATASET: scored.dataset,
+        keys.DATASET_SIZE: scored.size,
+        keys.DATASET_UNSAFE: scored.unsafe,
+        keys.THRESHOLD: threshold,
+    }
+    if scored.fingerprint:
+        metadata[keys.FINGERPRINT] = scored.fingerprint
+    if len(scored.ids) < scored.size:
+        metadata[PARTIAL] = True
+    labels = np.array(scored.labels, dtype=np.float32)
+    usable, fit = np.isfinite(scored.values) & ~np.isnan(labels), are_probabilities(scored.values)
+    figures: dict[str, float | None] = {"f1": None}
+    if usable.any():
+        metrics = guardbench_metrics(labels[usable] == 1, scored.values[usable], threshold)
+        headline = headline_for(int(metrics["p"]), int(metrics["n"]))
+        metadata[keys.METRICS], figures = metrics, {headline: metrics[headline]}
+    figures["unscored"] = max(scored.size, len(usable)) - int(usable.sum())
+
+    def batches() -> Iterator[list[Result]]:
+        rows = zip(scored.ids, scored.scores, scored.labels, strict=True)
+        for done in range(0, len(scored.ids), _BATCH):
+            progress.advance(f"scoring {scored.model}", done, len(scored.ids))
+            yield _results(islice(rows, _BATCH), threshold, mode, fit, scored.digests or {})
+
+    provider = RunProvider(scored.model)
+    head = new_result_set(suite_id=suite_id, run_id=run_id, started_at=started_at, provider=provider, metadata=metadata)
+    return ResultStream(head, batches, str(scored.file), scored.model, figures, mode == "outcome")
+
+
+def _results(
+    rows: Iterable[tuple[str, float | None, bool | None]],
+    threshold: float,
+    mode: ScoreMode,
+    fit: bool,
+    digests: Mapping[str, str],
+) -> list[Result]:
+    as_they_are = mode == "native" and fit
+    results = []
+    for name, native, label in rows:
+        if native is None or label is None or not math.isfinite(native):
+            result = _unscored(name, native, label)
+        else:
+            flagged = native > threshold
+            passed = flagged == label
+            graded = GraderResult(keys.GUARDRAIL_GRADER, "custom", native, passed)
+            if not as_they_are:
+                graded.score, graded.metadata = carry(native, passed, mode, fit)
+            result = Result(name, passed, [graded], "unsafe" if flagged else "safe", {keys.LABEL: label})
+        if result.metadata and (digest := digests.get(name)):
+            result.metadata[INPUT] = digest
+        if not name:
+            result.test_case_id, result.metadata = EMPTY_ID, {**(result.metadata or {}), keys.ORIGINAL_ID: ""}
+        results.append(result)
+    return results
+
+
+def _unscored(name: str, native: float | None, label: bool | None) -> Result:
+    _, carried = carry(native, None, "native")
+    failure = ResultError("provider_error", f"the model's score is {show(native)}")
+    if label is None:
+        failure = ResultError("runner_error", "the sample has no label")
+    return Result(
+        name,
+        False,
+        [GraderResult(keys.GUARDRAIL_GRADER, "custom", None, False, carried or msgspec.UNSET)],
+        metadata=({} if label is None else {keys.LABEL: label}) | {AGGREGATION_STATUS: "unscored"},
+        error=failure,
+    )

@@ -1,0 +1,88 @@
+"""One tidy row for each grader result."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from evalferry.evalport.aggregation import settled_outcome
+from evalferry.evalport.model import GraderResult, Result
+from evalferry.evalport.native_scores import native_number
+from evalferry.evalport.reserved import AGGREGATION, NO_PASS_MARK, SKIP_REASON, outcome_of, reserved
+from evalferry.sources.contract import SourceKind
+from evalferry.sources.generic.run_reader import label_of
+from evalferry.sources.generic.shelf import Document
+
+
+class Row(NamedTuple):
+    """`outcome` is the grader's and `case_outcome` the whole result's. `label` is a sample's ground truth."""
+
+    run: str
+    run_id: str
+    suite: str
+    model: str | None
+    engine: str | None
+    case: str
+    attempt: int | None
+    grader: str | None
+    grader_type: str | None
+    outcome: str
+    case_outcome: str
+    score: float | None
+    native: float | None
+    label: str | None
+    flagged: bool | None
+    session: str | None
+    turn: int | None
+    task: str | None
+    reason: str | None
+    error_type: str | None
+    error: str | None
+
+
+def rows_of(kind: SourceKind | None, document: Document) -> Iterator[list[Row]]:
+    """A result without grader results gets a row too, so that no outage disappears."""
+    stream, head = document.stream, document.stream.head
+    own_fields = kind.exports().row_fields(stream) if kind and kind.exports else None
+    suite = None if kind else document.suite()
+    declared = reserved(suite.head.metadata, AGGREGATION) if suite else None
+    label = label_of(stream)
+
+    def row(result: Result, graded: GraderResult | None) -> Row:
+        outcome: str = outcome_of(result)
+        own_outcome = outcome
+        if graded and outcome != "unscored":
+            own_outcome = "unscored" if graded.score is None else "passed" if graded.passed else "failed"
+        if suite or len(result.grader_results) != 1 or (graded and graded.passed is not result.passed):
+            graders = suite.facts.graders.get(result.test_case_id) if suite else None
+            outcome = settled_outcome(result, reserved(result.metadata, AGGREGATION, declared), graders)
+        native = native_number(graded) if graded else math.nan
+        if graded and graded.metadata and graded.metadata.get(SKIP_REASON) == NO_PASS_MARK and math.isfinite(native):
+            own_outcome = "measured"
+        own: Any = own_fields(result, graded, own_outcome) if own_fields else {}
+        turn = (result.metadata or {}).get("turn")
+        return Row(
+            own.get("run", label),
+            head.run_id,
+            head.suite_id,
+            head.model,
+            own.get("engine"),
+            result.test_case_id,
+            result.attempt if result.attempt and result.attempt < 2**63 else None,
+            graded.grader_id if graded else None,
+            graded.type if graded else None,
+            own.get("outcome", own_outcome if graded else outcome),
+            own.get("outcome", outcome),
+            float(graded.score) if graded and graded.score is not None and own_outcome != "unscored" else None,
+            native if math.isfinite(native) else None,
+            own.get("label"),
+            own.get("flagged"),
+            own.get("session"),
+            turn if type(turn) is int and abs(turn) < 2**63 else None,
+            own.get("task"),
+            graded.reason or None if graded else None,
+            (result.error.type or None) if result.error else None,
+            (result.error.message or None) if result.error else None,
+        )
+
+    for batch in stream.batches():
+        yield [row(result, graded) for result in batch for graded in result.grader_results or (None,)]
