@@ -2,7 +2,7 @@
 
 import os
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -10,30 +10,13 @@ from typing import Any
 
 from evalferry.diagnostics import EvalferryError, carrying_on, error, usage_error, warn
 from evalferry.evalport.document_type import sniff, type_of
-from evalferry.evalport.model import DocumentType, ResultStream, SuiteStream
-from evalferry.evalport.reader import result_set_from, suite_from
 from evalferry.evalport.streams import load, parse_document
 from evalferry.files.folders import walk
 from evalferry.sources.contract import Claim, Finder, Held, Source, SourceKind
+from evalferry.sources.document_file import DocumentFile
 from evalferry.sources.registry import EVALPORT, SOURCES, Reading
 
 Inputs = Any  # a path, an EvalPort document as a dict, a data frame, or several of these
-
-
-@dataclass
-class DocumentFile:
-    """An EvalPort document. `path` is None for one in memory."""
-
-    origin: str
-    kind: DocumentType
-    load: Callable[[], object]
-    path: Path | None = None
-
-    def suite(self) -> SuiteStream:
-        return suite_from(self.load(), self.origin, self.path.parent if self.path else None)
-
-    def result_set(self) -> ResultStream:
-        return result_set_from(self.load(), self.origin)
 
 
 @dataclass

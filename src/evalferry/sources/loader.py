@@ -16,7 +16,8 @@ from evalferry.evalport.reserved import PARTIAL, UNSURE_VERSION, reserved
 from evalferry.files.folders import UNREADABLE
 from evalferry.model.runs import Run
 from evalferry.sources.contract import Source, SourceKind
-from evalferry.sources.discovery import DocumentFile, Inputs, find
+from evalferry.sources.discovery import Inputs, find
+from evalferry.sources.document_file import DocumentFile
 from evalferry.sources.generic.missing_grades import blanked
 from evalferry.sources.generic.run_reader import label_of, read_run
 from evalferry.sources.generic.shelf import Document, Shelf, SuiteAtHand

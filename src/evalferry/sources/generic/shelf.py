@@ -16,7 +16,7 @@ from evalferry.evalport.reserved import CONVERSATION
 from evalferry.evalport.streams import load
 from evalferry.evalport.suite_match import SUITE_FILE, differing_fingerprint, suites_for
 from evalferry.model.cases import Fields, Prompt, input_digest
-from evalferry.sources.discovery import DocumentFile
+from evalferry.sources.document_file import DocumentFile
 
 
 class SuiteAtHand:
