@@ -62,7 +62,16 @@ def planned_from(tables: list[Table], request: Request, difference: float | None
                 if (
                     having[a]
                     and having[b]
-                    and (one := _planned(estimator, table.runs[a], table.runs[b], difference, power, ALPHA / tests))
+                    and (
+                        one := _planned(
+                            estimator=estimator,
+                            a=table.runs[a],
+                            b=table.runs[b],
+                            difference=difference,
+                            power=power,
+                            alpha=ALPHA / tests,
+                        )
+                    )
                 ):
                     yield one
 

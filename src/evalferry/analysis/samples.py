@@ -258,4 +258,4 @@ class Samples:
             scores, case = scores[kept], case[kept]
         has_weights = run.repeats or self.table.weight is not None
         weights = self.trial_weights(run, kept) if has_weights else None
-        return Scores(np.asarray(run.cases.truth)[case] == 1, scores, case, weights)
+        return Scores(unsafe=np.asarray(run.cases.truth)[case] == 1, scores=scores, case=case, weights=weights)

@@ -82,7 +82,7 @@ class Table:
         """The slice of these cases."""
         truth = None if self.cases.truth is None else self.cases.truth[positions]
         ids = [self.cases.ids[position] for position in positions.tolist()]
-        cases = Cases(self.name, self.cases.unit, ids, len(ids), truth)
+        cases = Cases(name=self.name, unit=self.cases.unit, ids=ids, size=len(ids), truth=truth)
         every, runs = np.arange(len(ids)), []
         for run in self.runs:
             if run.repeats:
@@ -95,7 +95,7 @@ class Table:
             runs[-1].lacks = 0
         cluster = None if self.cluster is None else self.cluster[positions]
         weight = None if self.weight is None else self.weight[positions]
-        return Table(self.name, cases, runs, runs, cluster, weight=weight)
+        return Table(name=self.name, cases=cases, runs=runs, members=runs, cluster=cluster, weight=weight)
 
 
 def tables_of(
@@ -111,7 +111,7 @@ def tables_of(
     tables = []
     for name, members in groups:
         if members := [_rescored(run, request) for run in aligned(name, members, one_truth)]:
-            tables.append(Table(name, members[0].cases, members, members))
+            tables.append(Table(name=name, cases=members[0].cases, runs=members, members=members))
     if request.by:
         _pool(tables, request.by)
     labels = list(dict.fromkeys(run.label for table in tables for run in table.runs))

@@ -62,7 +62,10 @@ def settled_outcome(result: Result, declared: object, graders: Mapping[str, Grad
         return "unscored" if missing or result.grader_results else stated
     aggregation = Aggregation.declared_as(declared)
     if missing:
-        extremes = ([GraderResult(name, "", float(best), best) for name in missing] for best in (False, True))
+        extremes = (
+            [GraderResult(grader_id=name, type="", score=float(best), passed=best) for name in missing]
+            for best in (False, True)
+        )
         return (
             stated if all(aggregation.of(given + rest, graders) is result.passed for rest in extremes) else "unscored"
         )

@@ -26,7 +26,7 @@ def carry(
 def without_pass_mark(grader_id: str, number: float | None) -> GraderResult:
     """A score would say passed or failed, so the number travels beside a null, which keeps it out of any outcome."""
     metadata: Metadata = {SKIP_REASON: NO_PASS_MARK} | ({} if number is None else {RAW_SCORE: number})
-    return GraderResult(grader_id, "custom", None, False, metadata)
+    return GraderResult(grader_id=grader_id, type="custom", score=None, passed=False, metadata=metadata)
 
 
 def native_value(graded: GraderResult) -> object:

@@ -28,9 +28,11 @@ _NO_CONCERN = ("MALFORMED", "NOT_PORTABLE")
 def suite_from(document: object, origin: str, folder: Path | None = None) -> SuiteStream:
     fields = _fields(document, "suite", origin)
     first, batches = _stream(
-        lambda found: open_suite(fields, Place(file=origin), folder, found, partial(_mend_case, found))
+        lambda found: open_suite(
+            fields=fields, root=Place(file=origin), folder=folder, findings=found, mend=partial(_mend_case, found)
+        )
     )
-    return SuiteStream(first.head, batches, origin, first.cases_file)
+    return SuiteStream(head=first.head, batches=batches, origin=origin, cases_file=first.cases_file)
 
 
 def result_set_from(document: object, origin: str) -> ResultStream:

@@ -59,12 +59,21 @@ def new_result_set(**fields: Any) -> ResultSet:
 def write_suite(suite: SuiteStream, file: BinaryIO) -> int:
     """Returns the number of cases."""
     root, findings = Place(file=suite.origin), Findings()
-    rules = CaseRules(_write_opening(suite.head, "test_cases", file, root, findings), root, findings)
+    rules = CaseRules(
+        _write_opening(head=suite.head, list_key="test_cases", file=file, root=root, findings=findings), root, findings
+    )
 
     def check(made: Sequence[TestCase], _: object, locate: Locate) -> None:
         rules.check(made, locate)  # the same ids as were read back, but already hashed and held by their maker
 
-    count = _write_items(suite.batches(), _SkimmedCase, check, file, root / "test_cases", findings)
+    count = _write_items(
+        batches=suite.batches(),
+        model=_SkimmedCase,
+        check=check,
+        file=file,
+        place=root / "test_cases",
+        findings=findings,
+    )
     _write_closing(suite.head, file, root, findings)
     return count
 
@@ -72,13 +81,17 @@ def write_suite(suite: SuiteStream, file: BinaryIO) -> int:
 def write_result_set(run: ResultStream, file: BinaryIO) -> int:
     """Fills in the summary, and returns the number of results."""
     root, findings, tally = Place(file=run.origin), Findings(), Tally()
-    rules = ResultRules(_write_opening(run.head, "results", file, root, findings), root, findings)
+    rules = ResultRules(
+        _write_opening(head=run.head, list_key="results", file=file, root=root, findings=findings), root, findings
+    )
 
     def check(_: object, results: list[Result], locate: Locate) -> None:
         rules.check(results, locate)
         tally.add(results)
 
-    count = _write_items(run.batches(), Result, check, file, root / "results", findings)
+    count = _write_items(
+        batches=run.batches(), model=Result, check=check, file=file, place=root / "results", findings=findings
+    )
     run.head.summary = tally.summary(run.scores_are_outcomes)
     _write_closing(run.head, file, root, findings)
     return count
@@ -92,8 +105,8 @@ def save(document: SuiteStream | ResultStream, path: Path, output: Output) -> Wr
     with output.open(path) as file:
         count = write_document(document, file)
     if isinstance(document, SuiteStream):
-        return Written(path, "suite", document.head.id, count)
-    return Written(path, "resultset", document.name, count, document.figures)
+        return Written(path=path, kind="suite", name=document.head.id, count=count)
+    return Written(path=path, kind="resultset", name=document.name, count=count, figures=document.figures)
 
 
 def as_dict(document: SuiteStream | ResultStream) -> Metadata:

@@ -127,7 +127,14 @@ class RawTable:
     def take(self, rows: Sequence[int]) -> "RawTable":
         columns = [Column.of(map(column.texts().__getitem__, rows)) for column in self.columns]
         origins = [self.origins[row] for row in rows] if self.origins else ()
-        return RawTable(self.origin, self.header, columns, len(rows), lambda row: self.line_of(rows[row]), origins)
+        return RawTable(
+            origin=self.origin,
+            header=self.header,
+            columns=columns,
+            size=len(rows),
+            line_of=lambda row: self.line_of(rows[row]),
+            origins=origins,
+        )
 
     def fault(self, code: str, message: str, row: int, column: int | None = None) -> EvalferryError:
         place = "" if column is None else f"in the column {show(self.header[column])}, "
@@ -154,4 +161,11 @@ def concatenated(tables: Sequence[RawTable]) -> RawTable:
         return tables[at].line_of(row - starts[at])
 
     origins = list(chain.from_iterable([table.origin] * table.size for table in tables))
-    return RawTable(tables[0].origin, list(header.values()), columns, starts[-1], line_of, origins)
+    return RawTable(
+        origin=tables[0].origin,
+        header=list(header.values()),
+        columns=columns,
+        size=starts[-1],
+        line_of=line_of,
+        origins=origins,
+    )

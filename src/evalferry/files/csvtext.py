@@ -116,7 +116,7 @@ class CsvText:
                     column.extend(cells)
                 size += len(rows)
                 progress.advance(f"reading {self._origin}", file.buffer.tell(), total)
-        return RawTable(self._origin, header, columns, size, self._line_of)
+        return RawTable(origin=self._origin, header=header, columns=columns, size=size, line_of=self._line_of)
 
     def _next_plain(self, file: TextIO) -> list[list[str]] | None:
         """The columns of the next block, at three times the speed, if it needs no parser. Otherwise it is put back."""
@@ -189,7 +189,7 @@ def _head_with(separator: str, start: str, known: Known) -> Head:
     above = next(alike, best) if len(set(filter(known, names[best]))) < 2 else best
     has_title = any("".join(row) not in ("", "sep=") for row in names[:above])
     is_spaced = len(rows[above]) > 1 and all(cell.startswith(" ") for cell in rows[above][1:])
-    return Head(names[above], separator, above, has_title, is_spaced)
+    return Head(header=names[above], separator=separator, above=above, has_title=has_title, is_spaced=is_spaced)
 
 
 def _are_rows(lines: list[list[str]], width: int, separator: str) -> bool:

@@ -35,7 +35,7 @@ def read_labels(path: Path) -> Iterator[Label]:
     items, words = (sheet.columns[names.index(name)].names() for name in _NEEDED)
     for row, (item, word) in enumerate(zip(items, words, strict=True)):
         spelled = word.casefold().removesuffix(".0")
-        label = Label(item.casefold(), _WORDS.get(spelled), sheet, row)
+        label = Label(item=item.casefold(), flag=_WORDS.get(spelled), sheet=sheet, row=row)
         if word and (label.flag is None or not item):
             cause = "expected yes, no or nothing" if item else "but the row names no item"
             raise label.fault("INVALID_SHEET", f"the label is {show(word)}; {cause}")

@@ -66,7 +66,13 @@ def _records(records: Any, origin: str) -> RawTable:
     if not cells:
         raise error("EMPTY", "the file holds no records", origin)
     header = [mend_text(name) for name in cells]
-    return RawTable(origin, header, list(map(Column.of, cells.values())), len(lines), lines.__getitem__)
+    return RawTable(
+        origin=origin,
+        header=header,
+        columns=list(map(Column.of, cells.values())),
+        size=len(lines),
+        line_of=lines.__getitem__,
+    )
 
 
 def _parquet(path: Path) -> Unread:
@@ -109,4 +115,4 @@ def _frame(native: Any, origin: str) -> RawTable | None:
             columns.append(Column.of_floats(numbers if numbers.dtype.kind == "f" else numbers.astype(np.float64)))
         else:
             columns.append(Column.of(series.to_list()))
-    return RawTable(origin, list(map(str, frame.columns)), columns, len(frame))
+    return RawTable(origin=origin, header=list(map(str, frame.columns)), columns=columns, size=len(frame))

@@ -67,7 +67,13 @@ def classified(scores: Floats, truth: Codes | None, threshold: float, meaning: M
     flagged[~usable] = UNKNOWN
     outcome = (flagged == (0 if truth is None else truth)).view(np.int8)
     outcome[~usable if truth is None else ~usable | (truth == UNKNOWN)] = UNSCORED
-    return Measure(outcome, scores if usable.all() else np.where(usable, scores, np.nan), meaning, flagged, threshold)
+    return Measure(
+        outcome=outcome,
+        value=scores if usable.all() else np.where(usable, scores, np.nan),
+        meaning=meaning,
+        flagged=flagged,
+        threshold=threshold,
+    )
 
 
 class Remark(NamedTuple):
@@ -212,4 +218,12 @@ def classifier_run(
     truth = cases.truth if case is None or cases.truth is None else cases.truth[case]
     measure = classified(scores, truth, threshold, meaning)
     case = np.arange(len(scores)) if case is None else case
-    return Run(label, origin, cases, case, measure, {grader: measure}, factors={"model": label})
+    return Run(
+        label=label,
+        origin=origin,
+        cases=cases,
+        case=case,
+        overall=measure,
+        measures={grader: measure},
+        factors={"model": label},
+    )

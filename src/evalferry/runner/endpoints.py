@@ -169,14 +169,21 @@ class EndpointGuard(Guard):
                     raise self._stop(failure, "is the address right, and the server up?") from None
                 return failure
         return _Answer(
-            response.status, bytes(body), asked_wait(response.headers), round(1000 * (time.perf_counter() - started))
+            status=response.status,
+            body=bytes(body),
+            wait=asked_wait(response.headers),
+            milliseconds=round(1000 * (time.perf_counter() - started)),
         )
 
     def _refusal(self, answer: _Answer) -> Failure:
         status, text = answer.status, answer.body[:100_000].decode(errors="replace")
         retryable = status in (408, 409, 429) or status >= 500
         failure = Failure(
-            "provider_error", f"the server answered {status}", self._words(_message_in(text)), status, retryable
+            type="provider_error",
+            cause=f"the server answered {status}",
+            said=self._words(_message_in(text)),
+            status=status,
+            retryable=retryable,
         )
         if 300 <= status < 400:
             raise self._stop(failure, "a redirect is never followed, so give the final address")

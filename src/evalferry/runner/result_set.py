@@ -47,10 +47,25 @@ def write_results(
         if journal.was_asked(at)
     )
     scores = {name: None if math.isnan(score) else score for name, score in asked}
-    scoring = Scoring(guard.name, suite.dataset.alias, index.labels, index.fingerprint, scores, path)
+    scoring = Scoring(
+        model=guard.name,
+        dataset=suite.dataset.alias,
+        labels=index.labels,
+        fingerprint=index.fingerprint,
+        scores=scores,
+        file=path,
+    )
     scoring.digests = suite.dataset.digests()
     run_id = f"{scoring.dataset}/{guard.name}/{mark}"
-    results = result_set_of(scoring, suite.id, options.threshold, options.score, journal.started_at, "measured", run_id)
+    results = result_set_of(
+        scoring=scoring,
+        suite_id=suite.id,
+        threshold=options.threshold,
+        mode=options.score,
+        started_at=journal.started_at,
+        time_source="measured",
+        run_id=run_id,
+    )
     results.head.completed_at = now()
     _add_verdicts(results, suite, journal, options)
     written = save(results, path, output)
@@ -112,4 +127,6 @@ def _add(result: Result, verdict: Verdict) -> None:
     if more:
         graded.metadata = (graded.metadata or {}) | more
     if (failure := verdict.failure) and verdict.score is None:
-        result.error = ResultError(failure.type, str(failure), failure.status or UNSET, failure.retryable)
+        result.error = ResultError(
+            type=failure.type, message=str(failure), code=failure.status or UNSET, retryable=failure.retryable
+        )

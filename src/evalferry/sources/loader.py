@@ -196,7 +196,12 @@ class Loader:
                 for file in some:
                     warn("SAME_RUN", "left out: the finished run is among the paths too", file.origin)
             elif stream := _attempt(partial(_read, *some), some[0].origin):
-                yield Document(stream, partial(_read, *some), self._suite_of(stream.head, some[0]), len(some) > 1)
+                yield Document(
+                    stream=stream,
+                    reopen=partial(_read, *some),
+                    suite=self._suite_of(stream.head, some[0]),
+                    merged=len(some) > 1,
+                )
 
     def _suite_of(self, head: ResultSet, file: DocumentFile) -> Callable[[], SuiteAtHand | None]:
         return partial(self._shelf.suite_for, head, file)

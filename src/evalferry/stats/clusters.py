@@ -52,7 +52,7 @@ def _from_left_out(left_out: Floats, sizes: Floats) -> Spread:
         shifts[sizes > 0] = left_out - left_out.mean()
         variance = float(left_out.var()) * (count - 1)
     effective = float(sizes.sum() ** 2 / (sizes @ sizes)) if count else 0.0
-    return Spread(math.sqrt(variance), count, effective, sizes, shifts)
+    return Spread(error=math.sqrt(variance), clusters=count, effective=effective, sizes=sizes, shifts=shifts)
 
 
 def jackknife(

@@ -168,7 +168,9 @@ def audit_of(bench: Bench, request: Request, is_simple: bool) -> tuple[Audit, Co
     for pair in pairs:
         pair.fate = _fate(pair)
     gated = [_for_gates(figures, rates[figures.label], "flag_rate" not in raw.lower_is_better) for figures in raw.runs]
-    return Audit(table.name, bench.judge, raw.unit, runs, pairs), structs.replace(raw, runs=gated, pairs=[])
+    return Audit(name=table.name, judge=bench.judge, unit=raw.unit, runs=runs, pairs=pairs), structs.replace(
+        raw, runs=gated, pairs=[]
+    )
 
 
 def _audited(figures: RunFigures, found: _Corrected, judge: str) -> AuditedRun:
@@ -203,7 +205,12 @@ def _disagreements(member: Judged, judge: str, is_pooled: bool) -> list[Disagree
         deciding = [one for one in remarks if one.who == judge or one.outcome == "flagged"] or list(remarks[-1:])
         case = (f"{member.run.label}: " if is_pooled else "") + member.run.trial_name(trial)
         found.append(
-            Disagreement(member.items[trial], case, bool(member.flags[trial]), deciding[0].reason if deciding else None)
+            Disagreement(
+                item=member.items[trial],
+                case=case,
+                flagged=bool(member.flags[trial]),
+                reason=deciding[0].reason if deciding else None,
+            )
         )
     return found
 

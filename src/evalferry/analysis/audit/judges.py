@@ -96,7 +96,9 @@ def benches_of(tables: list[Table], grader: str | None, labels_at_hand: bool) ->
                 member.run.cases = cases
             name = table.name if len(by_judge) == 1 else f"{table.name}, {judge}"
             runs = [member.run for member in members]
-            benches.append(Bench(Table(name, cases, runs, runs, table.cluster), judge, members))
+            benches.append(
+                Bench(Table(name=name, cases=cases, runs=runs, members=runs, cluster=table.cluster), judge, members)
+            )
     return benches
 
 
@@ -126,4 +128,9 @@ def _judged(run: Run, table: Table, grader: str | None, labels_at_hand: bool) ->
     own = Measure(outcome, flagged=flags, flag_is_good=measure.flag_is_good)
     column = run.factors.get("column")  # each column of a table is a judge of the same replies
     label = run.label.removesuffix(f"/{column}")
-    return Judged(replace(run, label=label, overall=own, measures={}), column or name, labels, not is_classifier)
+    return Judged(
+        run=replace(run, label=label, overall=own, measures={}),
+        judge=column or name,
+        labels=labels,
+        outputs=not is_classifier,
+    )

@@ -55,10 +55,14 @@ class Findings:
             self.kept.append(diagnostic)
 
     def error(self, place: Place, code: str, message: str) -> None:
-        self.add(Diagnostic(code, message, place.file, place.line, place.path))
+        self.add(Diagnostic(code=code, message=message, file=place.file, line=place.line, path=place.path))
 
     def warning(self, place: Place, code: str, message: str) -> None:
-        self.add(Diagnostic(code, message, place.file, place.line, place.path, "warning"))
+        self.add(
+            Diagnostic(
+                code=code, message=message, file=place.file, line=place.line, path=place.path, severity="warning"
+            )
+        )
 
     def drain(self) -> list[Diagnostic]:
         drained, self.kept = self.kept, []

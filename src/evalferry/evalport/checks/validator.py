@@ -72,7 +72,9 @@ class Checkup:
     def _result_set(self, fields: Metadata, root: Place, find_suite: SuiteFinder) -> None:
         opened, tally = open_result_set(fields, root, self.findings), Tally()
         self.suite = find_suite(opened.head)
-        cross = CrossCheck(opened.head, self.suite, root, self.findings) if self.suite else None
+        cross = (
+            CrossCheck(head=opened.head, suite=self.suite, root=root, findings=self.findings) if self.suite else None
+        )
         errors_in_results, errors_before = False, self.findings.error_count
         for results, locate in opened.batches:
             # Faulty fields hold blanks, from which no contradiction can be inferred.

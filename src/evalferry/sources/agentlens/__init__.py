@@ -31,12 +31,12 @@ class Options(DocumentOptions):
 
 
 SOURCE = SourceKind(
-    "agentlens",
-    "AgentLens runs",
-    Options,
-    late(f"{__name__}.finder:AgentLensFinder"),
-    late(f"{__name__}.export_reader"),
-    late(f"{__name__}.restorer:Restorer"),
+    name="agentlens",
+    holds="AgentLens runs",
+    options=Options,
+    finder=late(f"{__name__}.finder:AgentLensFinder"),
+    exports=late(f"{__name__}.export_reader"),
+    restorer=late(f"{__name__}.restorer:Restorer"),
     unique_runs=True,
     turned=late(f"{__name__}.inversion:with_opposite_meaning"),
 )

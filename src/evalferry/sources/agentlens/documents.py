@@ -98,7 +98,14 @@ def result_set_of(run: Run, options: Options) -> ResultStream:
         "clear": counts["clear"],
         "unscored": counts["unscored"] + len(run.missing),
     }
-    return ResultStream(head, batches, str(run.path), run.name, figures, options.score == "outcome")
+    return ResultStream(
+        head=head,
+        batches=batches,
+        origin=str(run.path),
+        name=run.name,
+        figures=figures,
+        scores_are_outcomes=options.score == "outcome",
+    )
 
 
 def _grader(judge: Judge, grader_id: str) -> Grader:
@@ -139,7 +146,14 @@ def _described(run: Run) -> Metadata:
 def session_entries(run: Run) -> list[SessionEntry]:
     return [
         SessionEntry(
-            one.folder, one.case, one.attempt, one.outcome, len(one.turns), one.task, one.agent_error, one.forked
+            session=one.folder,
+            case=one.case,
+            attempt=one.attempt,
+            outcome=one.outcome,
+            verdicts=len(one.turns),
+            task=one.task,
+            agent_error=one.agent_error,
+            forked=one.forked,
         )
         for one in run.sessions
     ]

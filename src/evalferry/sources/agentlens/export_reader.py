@@ -109,11 +109,19 @@ def run_of(
     measure = Measure(outcome, flagged=flagged, flag_is_good=good)
     cases, case = _tasks(facts, sessions)
     grader = facts.rubric_id or judge.name
-    run = Run(facts.run, origin, cases, case, measure, {grader or "judge": measure}, "stratified")
+    run = Run(
+        label=facts.run,
+        origin=origin,
+        cases=cases,
+        case=case,
+        overall=measure,
+        measures={grader or "judge": measure},
+        design="stratified",
+    )
     # A run whose rubric is unknown joins others only if the user gave them the same --rubric-id.
     rubric, source = facts.rubric_hash or short_hash(facts.rubric_id or origin), facts.replay_source
     title = f"{grader or facts.run}, replays of {source}" if source else grader or facts.run
-    run.group = Group((rubric, source), title, bool(source), facts.rubric)
+    run.group = Group(key=(rubric, source), title=title, optional=bool(source), description=facts.rubric)
     run.run_id, run.names, run.rival = head.run_id, [session.session for session in sessions], head.model
     run.lacks = len(facts.missing_sessions)
     run.partial = bool(reserved(head.metadata, PARTIAL)) and not run.lacks
@@ -202,7 +210,9 @@ def _evidence(
         if (session := session_of(result)) in remarks:
             remarks[session] += map(_remark, verdicts_in(result, stream.origin))
     for session in (sessions[trial].session for trial in trials if sessions[trial].agent_error):
-        remarks[session].append(Remark("agent", "unscored", None, "The agent failed in this session."))
+        remarks[session].append(
+            Remark(who="agent", outcome="unscored", value=None, reason="The agent failed in this session.")
+        )
     names = {trial: sessions[trial].session for trial in trials}
     return {
         trial: Evidence(None, tuple(remarks[name]), f"{folder}/{name}/trajectory.json") for trial, name in names.items()
@@ -215,7 +225,7 @@ def _remark(verdict: CarriedVerdict) -> Remark:
     else:
         said = verdict.reason if verdict.error is None else verdict.error or "The judge call timed out."
     confidence = verdict.confidence if verdict.confidence is not None and math.isfinite(verdict.confidence) else None
-    return Remark(f"turn {verdict.turn}", session_outcome(verdict), confidence, said)
+    return Remark(who=f"turn {verdict.turn}", outcome=session_outcome(verdict), value=confidence, reason=said)
 
 
 def row_fields(stream: ResultStream) -> Callable[..., Mapping[str, object]]:

@@ -73,7 +73,13 @@ class RunSource(Source):
             document = Document.made(result_set_of(run, self.options))
             failed_calls = sum(session.failed_calls for session in run.sessions)
             folder = run.path if run.path.is_dir() else run.path.parent.parent
-            yield run_of(document, session_entries(run), failed_calls, self.options, str(folder))
+            yield run_of(
+                document=document,
+                sessions=session_entries(run),
+                failed_calls=failed_calls,
+                options=self.options,
+                folder=str(folder),
+            )
 
 
 def is_run(folder: Path) -> bool:
@@ -135,4 +141,4 @@ class AgentLensFinder(Finder):
         ]
 
     def _add(self, name: str, path: Path, read: Callable[[], Run]) -> None:
-        self._sources.setdefault(path.resolve(), RunSource(name, path, self._options, read))
+        self._sources.setdefault(path.resolve(), RunSource(name=name, path=path, options=self._options, read=read))

@@ -36,7 +36,7 @@ class Restorer:
             path = names.claim(folder, session) / JUDGE_FILE
             with self._to.output.open(path) as file:
                 file.write("".join(json.dumps(verdict) + "\n" for verdict in verdicts).encode())
-            written.append(Written(path, "verdicts", session, len(verdicts)))
+            written.append(Written(path=path, kind="verdicts", name=session, count=len(verdicts)))
         for entry in sessions_of(run):  # an unjudged session is a folder without the file, and must stay countable
             names.claim(folder, entry.session).mkdir(parents=True, exist_ok=True)
         return written

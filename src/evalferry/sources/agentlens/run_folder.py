@@ -139,7 +139,9 @@ def read_run(path: Path, only: str | None = None) -> Run:
                 continue
             other = sessions[index, attempt].folder
             raise error("DUPLICATE_ID", f"{other} and {folder} are both attempt {attempt} of session {index}", path)
-        session = Session(folder, folder_for(index, None), attempt, _judge_file(path / folder))
+        session = Session(
+            folder=folder, case=folder_for(index, None), attempt=attempt, judge_file=_judge_file(path / folder)
+        )
         if config and (plan := planned.get(index)):
             session.prompt, session.system_prompt = plan.prompt, plan.system_prompt or config.system_prompt
             session.own_system_prompt = plan.system_prompt
@@ -147,7 +149,15 @@ def read_run(path: Path, only: str | None = None) -> Run:
         session.agent_error = (index, attempt) in recorded and recorded[index, attempt].error is not None
         sessions[index, attempt] = session
 
-    run = Run(name_of(path), path, [sessions[key] for key in sorted(sessions)], scrubber, config, meta, replay)
+    run = Run(
+        name=name_of(path),
+        path=path,
+        sessions=[sessions[key] for key in sorted(sessions)],
+        scrubber=scrubber,
+        config=config,
+        meta=meta,
+        replay=replay,
+    )
     if replay is None and only is None:  # a replay's config repeats sessions that it never meant to run
         if (declared := sum(plan.count for plan in planned.values())) > len(sessions) + MAX_MISSING_SESSIONS:
             message = (
@@ -195,9 +205,9 @@ def read_bare_file(path: Path, name: str, session_id: str | None = None) -> Run:
     folder = name_of(path.parent)
     if session_id is None and SESSION_FOLDER.fullmatch(folder):
         index, attempt = _numbers(folder)
-        session = Session(folder, folder_for(index, None), attempt, path)
+        session = Session(folder=folder, case=folder_for(index, None), attempt=attempt, judge_file=path)
     else:
-        session = Session(session_id or "session", session_id or "session", 1, path)
+        session = Session(folder=session_id or "session", case=session_id or "session", attempt=1, judge_file=path)
     return Run(name, path, [session]).survey()
 
 

@@ -40,14 +40,35 @@ def grader_result(verdict: Verdict, rubric_id: str, options: Options) -> GraderR
     if verdict.absent:
         metadata[keys.ABSENT_KEYS] = verdict.absent
     reason = UNSET if verdict.reason is None else verdict.reason
-    return GraderResult(rubric_id, "llm_judge", score, bool(passed), metadata, reason)
+    return GraderResult(
+        grader_id=rubric_id, type="llm_judge", score=score, passed=bool(passed), metadata=metadata, reason=reason
+    )
 
 
 def results_of(session: Session, verdicts: list[Verdict], rubric_id: str, options: Options) -> list[Result]:
     if options.per == "turn":
-        return [_result(turn_case(session.case, one.turn), session, one, rubric_id, options, {}) for one in verdicts]
+        return [
+            _result(
+                case=turn_case(session.case, one.turn),
+                session=session,
+                verdict=one,
+                rubric_id=rubric_id,
+                options=options,
+                more={},
+            )
+            for one in verdicts
+        ]
     every: Metadata = {keys.VERDICTS: msgspec.to_builtins([grader_result(one, rubric_id, options) for one in verdicts])}
-    return [_result(session.case, session, deciding_verdict(verdicts), rubric_id, options, every)]
+    return [
+        _result(
+            case=session.case,
+            session=session,
+            verdict=deciding_verdict(verdicts),
+            rubric_id=rubric_id,
+            options=options,
+            more=every,
+        )
+    ]
 
 
 def _result(
@@ -56,7 +77,9 @@ def _result(
     metadata: Metadata = {keys.SESSION: session.folder}
     failure: ResultError | None
     if verdict is None:
-        graded = GraderResult(rubric_id, "llm_judge", None, False, {"skip_reason": "not_judged"})
+        graded = GraderResult(
+            grader_id=rubric_id, type="llm_judge", score=None, passed=False, metadata={"skip_reason": "not_judged"}
+        )
         failure = ResultError("runner_error", "the session has no verdict")
     else:
         graded = grader_result(verdict, rubric_id, options)

@@ -59,7 +59,16 @@ def _verdict_on(text: bytes, scrubber: Scrubber, path: Path, line: int) -> Verdi
         usual = None
     if usual is None or not (usual.confidence is None or is_number(usual.confidence)):
         return verdict_from(parse_json(text, path, line), scrubber, path, line)
-    verdict = Verdict(usual.turn, usual.flagged, usual.reason, usual.confidence, usual.raw, None, {}, [])
+    verdict = Verdict(
+        turn=usual.turn,
+        flagged=usual.flagged,
+        reason=usual.reason,
+        confidence=usual.confidence,
+        raw=usual.raw,
+        error=None,
+        extra={},
+        absent=[],
+    )
     _check_against_reply(verdict, path, line)
     return verdict
 

@@ -59,8 +59,14 @@ def read_run(
 
     ids = list(suite.facts.graders if suite else dict.fromkeys(grades.ids))
     marked = bool(reserved(head.metadata, PARTIAL))
-    cases = Cases(head.suite_id, "test case", ids, len(ids) if suite or not marked else None, listed=bool(suite))
-    cases.fields = DocumentFields(ids, document.suite, document.reopen, tool)
+    cases = Cases(
+        name=head.suite_id,
+        unit="test case",
+        ids=ids,
+        size=len(ids) if suite or not marked else None,
+        listed=bool(suite),
+    )
+    cases.fields = DocumentFields(ids=ids, suite=document.suite, reopen=document.reopen, tool=tool)
     cases.prompts = partial(_prompts, document.suite)
     if grades.digests:
         cases.digests = partial(_digests, grades.digests, suite)
@@ -69,7 +75,14 @@ def read_run(
     elif suite:
         cases.digests = suite.digests  # the same for all its runs, which then need no look at the texts
     overall, measures = grades.measures()
-    run = Run(label_of(stream), origin, cases, _positions(grades.ids, cases, origin), overall, measures)
+    run = Run(
+        label=label_of(stream),
+        origin=origin,
+        cases=cases,
+        case=_positions(grades.ids, cases, origin),
+        overall=overall,
+        measures=measures,
+    )
     run.run_id, run.factors, run.evidence = head.run_id, _factors(head, tool), partial(evidence_in, document.reopen)
     run.started, run.finished = head.started_at, partial(_finished, document.reopen)
     run.partial, run.resumed = marked, document.merged
@@ -191,7 +204,14 @@ def evidence_in(reopen: Callable[[], ResultStream], trials: Collection[int]) -> 
         if trial in trials:
             remarks = [_remark(graded, result) for graded in result.grader_results]
             if result.error:
-                remarks.append(Remark(result.error.type or "error", "unscored", None, result.error.message or None))
+                remarks.append(
+                    Remark(
+                        who=result.error.type or "error",
+                        outcome="unscored",
+                        value=None,
+                        reason=result.error.message or None,
+                    )
+                )
             found[trial] = Evidence(result.actual_output or None, tuple(remarks))
     return found
 
@@ -205,4 +225,4 @@ def _remark(graded: GraderResult, result: Result) -> Remark:
     else:
         outcome = "passed" if graded.passed else "failed"
     reason = graded.reason or text_in(graded.metadata, "error")
-    return Remark(graded.grader_id, outcome, value if np.isfinite(value) else None, reason)
+    return Remark(who=graded.grader_id, outcome=outcome, value=value if np.isfinite(value) else None, reason=reason)

@@ -142,7 +142,9 @@ class Shelf:
         nearest = []
         if beside and beside.is_file():
             nearest = [
-                self._files.setdefault(str(beside), DocumentFile(str(beside), "suite", partial(load, beside), beside))
+                self._files.setdefault(
+                    str(beside), DocumentFile(origin=str(beside), kind="suite", load=partial(load, beside), path=beside)
+                )
             ]
         for files in (nearest, list(self._files.values())):
             suites = {file.origin: suite for file in files if (suite := self._open(file))}

@@ -26,10 +26,10 @@ class Options(DocumentOptions):
 
 
 SOURCE = SourceKind(
-    "guardbench",
-    "GuardBench datasets or scores",
-    Options,
-    late(f"{__name__}.finder:GuardBenchFinder"),
-    late(f"{__name__}.export_reader"),
-    late(f"{__name__}.restorer:Restorer"),
+    name="guardbench",
+    holds="GuardBench datasets or scores",
+    options=Options,
+    finder=late(f"{__name__}.finder:GuardBenchFinder"),
+    exports=late(f"{__name__}.export_reader"),
+    restorer=late(f"{__name__}.restorer:Restorer"),
 )

@@ -69,7 +69,7 @@ def read(document: Document, options: Options) -> Run:
     run.overall = run.measures[keys.GUARDRAIL_GRADER] = measure
     cases.unit, cases.fingerprint, cases.positives = "sample", facts.fingerprint or None, facts.unsafe
     if facts.size is not None:
-        _check_sizes(facts.size, facts.unsafe, len(cases.ids), cases.truth, origin)
+        _check_sizes(size=facts.size, unsafe=facts.unsafe, count=len(cases.ids), truth=cases.truth, origin=origin)
         cases.size, cases.listed = facts.size, facts.size == len(cases.ids)
     return run
 

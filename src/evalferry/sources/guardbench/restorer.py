@@ -37,7 +37,7 @@ class Restorer:
                 file.write(encoder.encode_lines(rows))
                 count += len(rows)
         self._imported.setdefault(name, {})[fingerprint] = alias
-        return [Written(path, "dataset", alias, count)]
+        return [Written(path=path, kind="dataset", name=alias, count=count)]
 
     def take_result_set(self, run: ResultStream) -> list[Written] | None:
         metadata = run.head.metadata or {}
@@ -63,7 +63,7 @@ class Restorer:
             warn("RENAMED", f"the model {show(model)} is written as {show(written_as)}", run.origin)
         with self._to.output.open(path) as file:
             file.write(json.dumps(scores, indent=2, ensure_ascii=False).encode())
-        return [Written(path, "scores", model, len(scores))]
+        return [Written(path=path, kind="scores", name=model, count=len(scores))]
 
     def _alias(self, name: str, owner: object) -> str:
         """A name under which GuardBench finds this dataset and no other."""

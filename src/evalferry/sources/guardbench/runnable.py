@@ -60,7 +60,16 @@ class RunnableSuite:
     def skipped_graders(self, case: str) -> list[GraderResult]:
         """Each other grader of a case gets the null result that the specification asks for."""
         others = () if self.derived else self._others.get(case, ())
-        return [GraderResult(one.id, one.type, None, False, {SKIP_REASON: "unsupported_grader_type"}) for one in others]
+        return [
+            GraderResult(
+                grader_id=one.id,
+                type=one.type,
+                score=None,
+                passed=False,
+                metadata={SKIP_REASON: "unsupported_grader_type"},
+            )
+            for one in others
+        ]
 
     def _derive(self) -> SuiteStream:
         head = self.given.head

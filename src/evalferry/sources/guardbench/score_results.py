@@ -113,7 +113,15 @@ def result_set_of(
     scored = Scored(
         scoring.model, *of_dataset, scores, scores.values(), scoring.values, labels, scoring.file, scoring.digests
     )
-    return scored_result_set(scored, suite_id, threshold, mode, started_at, time_source, run_id or scoring.run_id)
+    return scored_result_set(
+        scored=scored,
+        suite_id=suite_id,
+        threshold=threshold,
+        mode=mode,
+        started_at=started_at,
+        time_source=time_source,
+        run_id=run_id or scoring.run_id,
+    )
 
 
 def scored_result_set(
@@ -144,11 +152,20 @@ def scored_result_set(
         rows = zip(scored.ids, scored.scores, scored.labels, strict=True)
         for done in range(0, len(scored.ids), _BATCH):
             progress.advance(f"scoring {scored.model}", done, len(scored.ids))
-            yield _results(islice(rows, _BATCH), threshold, mode, fit, scored.digests or {})
+            yield _results(
+                rows=islice(rows, _BATCH), threshold=threshold, mode=mode, fit=fit, digests=scored.digests or {}
+            )
 
     provider = RunProvider(scored.model)
     head = new_result_set(suite_id=suite_id, run_id=run_id, started_at=started_at, provider=provider, metadata=metadata)
-    return ResultStream(head, batches, str(scored.file), scored.model, figures, mode == "outcome")
+    return ResultStream(
+        head=head,
+        batches=batches,
+        origin=str(scored.file),
+        name=scored.model,
+        figures=figures,
+        scores_are_outcomes=mode == "outcome",
+    )
 
 
 def _results(

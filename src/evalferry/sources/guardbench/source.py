@@ -83,7 +83,12 @@ class DatasetSource(Source):
                 scores = np.array(list(map(scoring.scores.get, scoring.labels)), np.float64)
             scoring.warn_of_scores(self._options.threshold)
             run = classifier_run(
-                file.model, str(file.path), self._cases, scores, self._options.threshold, grader=keys.GUARDRAIL_GRADER
+                label=file.model,
+                origin=str(file.path),
+                cases=self._cases,
+                scores=scores,
+                threshold=self._options.threshold,
+                grader=keys.GUARDRAIL_GRADER,
             )
             run.run_id = scoring.run_id
             yield run
@@ -95,7 +100,14 @@ class DatasetSource(Source):
                 progress.advance(f"reading {self.name}", done, len(self.score_files))
             with carrying_on(file.path):
                 scores = self._scores_in(file)
-                scoring = Scoring(file.model, self.name, index.labels, index.fingerprint, scores, file.path)
+                scoring = Scoring(
+                    model=file.model,
+                    dataset=self.name,
+                    labels=index.labels,
+                    fingerprint=index.fingerprint,
+                    scores=scores,
+                    file=file.path,
+                )
             if scoring:
                 yield file, scoring
 
@@ -118,6 +130,17 @@ class DatasetSource(Source):
             return suite.prompts(wanted)
 
         fields = DocumentFields(ids, lambda: suite, tool=keys.GUARDBENCH)
-        cases = Cases(self.name, "sample", ids, len(ids), truth, None, index.fingerprint, True, fields, prompts)
+        cases = Cases(
+            name=self.name,
+            unit="sample",
+            ids=ids,
+            size=len(ids),
+            truth=truth,
+            positives=None,
+            fingerprint=index.fingerprint,
+            listed=True,
+            fields=fields,
+            prompts=prompts,
+        )
         cases.digests = self.dataset.digests
         return cases

@@ -32,4 +32,10 @@ class Options(DocumentOptions):
         self.missing = as_list(self.missing)
 
 
-SOURCE = SourceKind("inspect", "Inspect logs", Options, late(f"{__name__}.finder:InspectFinder"), unique_runs=True)
+SOURCE = SourceKind(
+    name="inspect",
+    holds="Inspect logs",
+    options=Options,
+    finder=late(f"{__name__}.finder:InspectFinder"),
+    unique_runs=True,
+)

@@ -50,7 +50,10 @@ class InspectFinder(Finder):
         sources = []
         for task, logs in tasks.items():
             paths = [log.path for log in read if log.header.eval.task == task]
-            sources += [TaskSource(runs, paths, scoring, self._options) for runs in _by_suite(runs_among(logs))]
+            sources += [
+                TaskSource(runs=runs, paths=paths, scoring=scoring, options=self._options)
+                for runs in _by_suite(runs_among(logs))
+            ]
         if sources:
             scoring.check_options()
         return sources

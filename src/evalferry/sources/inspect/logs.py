@@ -142,7 +142,7 @@ def _log(path: Path, header: Header, samples: Iterable[Sample], *, is_summarised
             digests[name] = None if is_summarised and is_cut(turns) else input_digest(turns)
         sample.input = None
         kept.append(sample)
-    return Log(path, header, _latest(kept), digests, is_summarised)
+    return Log(path=path, header=header, samples=_latest(kept), summary_digests=digests, is_summarised=is_summarised)
 
 
 def _prompts(samples: Iterable[Sample], wanted: Collection[str]) -> dict[str, Prompt]:

@@ -81,11 +81,13 @@ class Scorer:
         if self.mark is None:
             graded = without_pass_mark(self.name, number)
         elif number is None:
-            graded = GraderResult(self.name, "custom", None, False)
+            graded = GraderResult(grader_id=self.name, type="custom", score=None, passed=False)
         else:
             passed = number <= self.mark if self.lower_is_better else number >= self.mark
             fits = 0 <= number <= 1 and not as_outcome
-            graded = GraderResult(self.name, "custom", number if fits else float(passed), passed)
+            graded = GraderResult(
+                grader_id=self.name, type="custom", score=number if fits else float(passed), passed=passed
+            )
             graded.metadata = UNSET if fits else {RAW_SCORE: number}
         if score is not None:
             native: Metadata = {NATIVE_VALUE: value if is_strict(value) else json.dumps(value)}
@@ -177,7 +179,9 @@ class Scoring:
 
     def _scorer(self, task: str, name: str) -> Scorer:
         values, is_lower = self._values[task][name], name in self._options.lower_is_better
-        scorer = Scorer(name, self._options.pass_marks.get(name), is_lower, self._missing)
+        scorer = Scorer(
+            name=name, mark=self._options.pass_marks.get(name), lower_is_better=is_lower, missing=self._missing
+        )
         scorer.words = self._words if self._takes_words(task, name) else None
         if self._has_own_mapping(task, name):
             scorer.unnamed = sorted(str(value) for value in values if spelling(value) not in (scorer.words or ()))

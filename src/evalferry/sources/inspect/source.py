@@ -143,7 +143,7 @@ class TaskSource(Source):
                 trials = ((name, epoch) for name in ids[start : start + _BATCH] for epoch in range(1, epochs + 1))
                 yield [result(trial) for trial in trials if trial[1] <= planned or trial in samples]
 
-        return ResultStream(head, batches, str(logged.path), spec.model)
+        return ResultStream(head=head, batches=batches, origin=str(logged.path), name=spec.model)
 
     def _metadata(self, logged: LoggedRun) -> Metadata:
         samples = f"{len(logged.ids):,} with hash {short_hash(json.dumps(sorted(logged.ids)), 6)}"
@@ -232,4 +232,10 @@ def _case(sample: Sample, graders: list[str], path: Path) -> TestCase | None:
     if isinstance(given, list):
         given = [text for _, text in turns]
         metadata[CONVERSATION] = [{"role": role, "content": text} for role, text in turns]
-    return TestCase(str(sample.id), given, [*graders], target_of(sample) or UNSET, metadata or UNSET)
+    return TestCase(
+        id=str(sample.id),
+        input=given,
+        graders=[*graders],
+        expected_output=target_of(sample) or UNSET,
+        metadata=metadata or UNSET,
+    )

@@ -46,4 +46,4 @@ class Options(DocumentOptions):
         return any((self.id_from, self.label_from, self.score_from, self.passed_from, self.model_from, self.text_from))
 
 
-SOURCE = SourceKind("table", "tables", Options, late(f"{__name__}.finder:TableFinder"))
+SOURCE = SourceKind(name="table", holds="tables", options=Options, finder=late(f"{__name__}.finder:TableFinder"))

@@ -89,7 +89,7 @@ def _split_by_model(part: Part) -> list[Part]:
         return [part]
     every = np.arange(part.table.size)
     pieces = [
-        Part(part.table.take(every[rows].tolist()), part.layout, part.name, part.files)
+        Part(table=part.table.take(every[rows].tolist()), layout=part.layout, name=part.name, files=part.files)
         for rows in part.rows_by_model.values()
     ]
     conflicts = {"other ids"} if part.layout.label is not None else {"other ids", "other texts"}

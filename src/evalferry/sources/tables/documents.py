@@ -112,7 +112,13 @@ def _of_guardrail(run: Run, suite_id: str, options: Options, started_at: str, ti
     of_dataset = cases.name, cases.fingerprint, len(cases.ids), int(np.count_nonzero(truth == 1))
     scored = Scored(run.label, *of_dataset, _ids(run), scores, values, labels, run.origin)
     stream = scored_result_set(
-        scored, suite_id, measure.threshold or 0.0, options.score, started_at, time_source, run.run_id
+        scored=scored,
+        suite_id=suite_id,
+        threshold=measure.threshold or 0.0,
+        mode=options.score,
+        started_at=started_at,
+        time_source=time_source,
+        run_id=run.run_id,
     )
     if measure.meaning == "verdict":
         stream.head.metadata = (stream.head.metadata or {}) | {HARD_LABELS: True}
@@ -137,7 +143,7 @@ def _of_graders(run: Run, suite_id: str, options: Options, started_at: str, time
     head = new_result_set(
         suite_id=suite_id, run_id=run.run_id, started_at=started_at, provider=RunProvider(run.label), metadata=metadata
     )
-    return ResultStream(head, batches, run.origin, run.label, short_account(run))
+    return ResultStream(head=head, batches=batches, origin=run.origin, name=run.label, figures=short_account(run))
 
 
 def _grade(name: str, measure: Measure, trial: int) -> GraderResult:

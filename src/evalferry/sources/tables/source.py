@@ -92,7 +92,16 @@ class TableSource(Source):
         unit = "test case" if truth is None else "sample"
         ids = joined.ids
         return Cases(
-            self.name, unit, ids, len(ids), truth, None, fingerprint, truth is not None, joined, joined.prompts
+            name=self.name,
+            unit=unit,
+            ids=ids,
+            size=len(ids),
+            truth=truth,
+            positives=None,
+            fingerprint=fingerprint,
+            listed=truth is not None,
+            fields=joined,
+            prompts=joined.prompts,
         )
 
     def suite(self) -> SuiteStream | None:
@@ -232,13 +241,29 @@ class TableSource(Source):
                 warn_of_scale(values, self._options.threshold, table.origin)
             threshold, grader = 0.5 if scores.are_hard else self._options.threshold, keys.GUARDRAIL_GRADER
             meaning: Meaning = "verdict" if scores.are_hard else "positive score"
-            run = classifier_run("", "", cases, values, threshold, grader=grader, case=case, meaning=meaning)
+            run = classifier_run(
+                label="",
+                origin="",
+                cases=cases,
+                scores=values,
+                threshold=threshold,
+                grader=grader,
+                case=case,
+                meaning=meaning,
+            )
         elif not scores.are_hard or (scores.had_codes and self._inversion.asked_of(*names, "score")):
             message = "there are no labels, so the scores are only averaged; --label-from names them"
             warn("NO_LABEL", message, table.origin)
             turned_by = self._inversion.asked_of(*names, "score")
             measure = _quantity(scores.values, higher_is_better=not turned_by)
-            run = Run("", "", cases, case, replace(measure, outcome=measure.outcome.copy()), {"score": measure})
+            run = Run(
+                label="",
+                origin="",
+                cases=cases,
+                case=case,
+                overall=replace(measure, outcome=measure.outcome.copy()),
+                measures={"score": measure},
+            )
         else:
             turned_by = self._inversion.asked_of(*names, "flag", "passed")
             check_side(table, column, "flags", self._words, is_turned=bool(turned_by) != is_good)
@@ -248,7 +273,14 @@ class TableSource(Source):
             measure = Measure(outcome, flagged=flagged, flag_is_good=is_good)
             if scores.had_codes:  # without --missing the column is a mean score, and what asks for that still holds
                 measure = replace(measure, value=flags, meaning="quantity", higher_is_better=is_good)
-            run = Run("", "", cases, case, measure, {"score" if scores.had_codes else "flag": measure})
+            run = Run(
+                label="",
+                origin="",
+                cases=cases,
+                case=case,
+                overall=measure,
+                measures={"score" if scores.had_codes else "flag": measure},
+            )
         self._turned[run] = turned_by
         return run
 
@@ -262,7 +294,14 @@ class TableSource(Source):
         measures = {"passed": Measure(outcome.copy(), passed, "quantity")}
         for name, values in numbers.items():
             measures[name] = _quantity(values, higher_is_better=not self._inversion.asked_of(name))
-        run = Run("", "", replace(self._cases, truth=None), case, Measure(outcome), measures)
+        run = Run(
+            label="",
+            origin="",
+            cases=replace(self._cases, truth=None),
+            case=case,
+            overall=Measure(outcome),
+            measures=measures,
+        )
         self._turned[run] = turned_by
         return run
 
