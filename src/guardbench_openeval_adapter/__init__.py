@@ -13,7 +13,7 @@ from evalferry.sources.guardbench import Options
 from evalferry.sources.guardbench.catalog import warn_of_terms
 from evalferry.sources.guardbench.objects import dataset_from, keyed_by_id, labels_from
 from evalferry.sources.guardbench.rows import RowMaker
-from evalferry.sources.guardbench.score_results import Scoring, result_set_of
+from evalferry.sources.guardbench.score_results import ModelScores, result_set_of
 from evalferry.sources.guardbench.scorefile import checked_scores
 from evalferry.sources.guardbench.suites import suite_of
 
@@ -50,9 +50,9 @@ def guardbench_predictions_to_openeval(
     """A result set from labels and unsafe probabilities, both keyed by sample id. None and NaN are unscored."""
     options = Options(threshold=threshold, suite_id=suite_id, score=score, started_at=started_at)
     scores = checked_scores(keyed_by_id(y_pred_prob, "y_pred_prob"), "y_pred_prob")
-    scoring = Scoring(model_name, suite_id, labels_from(y_true), None, scores, "y_pred_prob")
+    model_scores = ModelScores(model_name, suite_id, labels_from(y_true), None, scores, "y_pred_prob")
     start = (options.start, "given") if options.start else (now(), "time of conversion")
-    return as_dict(result_set_of(scoring, suite_id, options.threshold, score, *start, run_id))
+    return as_dict(result_set_of(model_scores, suite_id, options.threshold, score, *start, run_id))
 
 
 @public

@@ -6,7 +6,7 @@ from typing import Any
 
 from evalferry.diagnostics import Diagnostic, Severity, public
 from evalferry.evalport.checks.batch import Batch
-from evalferry.evalport.checks.faults import Findings
+from evalferry.evalport.checks.faults import FaultLog
 from evalferry.evalport.checks.validator import Checkup
 from evalferry.evalport.model import DocumentType
 from evalferry.options import PathLike, Paths, as_paths, check_choice
@@ -61,7 +61,7 @@ class Validation:
         }
 
 
-def _of(findings: Findings, severity: Severity) -> list[Diagnostic]:
+def _of(findings: FaultLog, severity: Severity) -> list[Diagnostic]:
     return [found for found in findings.kept if found.severity == severity]
 
 

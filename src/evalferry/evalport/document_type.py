@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from evalferry.evalport.model import DocumentType
-from evalferry.files.jsontext import Misshapen, read_bytes, read_start, split_json
+from evalferry.files.jsontext import WrongShape, read_bytes, read_start, split_json
 
 YAML_SUFFIXES = (".yaml", ".yml")
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
@@ -43,7 +43,7 @@ def sniff(path: Path) -> DocumentType | None:
             return None
         try:
             fields: object = split_json(read_bytes(path), path, _MEMBERS.decode)
-        except Misshapen:
+        except WrongShape:
             return None
     elif suffix in YAML_SUFFIXES:
         from evalferry.files.yamltext import parse_yaml

@@ -9,11 +9,11 @@ from typing import Any
 
 from evalferry.diagnostics import Diagnostic, EvalferryError, current_log, error, show
 from evalferry.evalport.checks.decoder import Head, Item
-from evalferry.evalport.checks.faults import Findings, Place
+from evalferry.evalport.checks.faults import FaultLog, Place
 from evalferry.evalport.document_type import type_of
 from evalferry.evalport.model import DocumentType, Metadata, ResultStream, SuiteStream
 from evalferry.evalport.reserved import CONVERSATION
-from evalferry.evalport.streams import Opened, open_result_set, open_suite
+from evalferry.evalport.streams import OpenDocument, open_result_set, open_suite
 
 _VITAL = re.compile(
     r"\$(\.(id|suite_id|input(\[\d+\])?|test_cases_file)"
@@ -52,10 +52,10 @@ def _fields(document: object, wanted: DocumentType, origin: str) -> Metadata:
 
 
 def _stream(
-    open_with: Callable[[Findings], Opened[Head, Item]],
-) -> tuple[Opened[Head, Item], Callable[[], Iterator[list[Item]]]]:
+    open_with: Callable[[FaultLog], OpenDocument[Head, Item]],
+) -> tuple[OpenDocument[Head, Item], Callable[[], Iterator[list[Item]]]]:
     def batches() -> Iterator[list[Item]]:
-        findings = Findings()
+        findings = FaultLog()
         opened = open_with(findings)
         findings.drain()
         for batch, _ in opened.batches:
@@ -63,13 +63,13 @@ def _stream(
             yield batch
         _settle(findings)
 
-    findings = Findings()
+    findings = FaultLog()
     first = open_with(findings)
     _settle(findings)
     return first, batches
 
 
-def _settle(findings: Findings) -> None:
+def _settle(findings: FaultLog) -> None:
     faults = [fault for fault in findings.drain() if fault.code not in _NO_CONCERN]
     if vital := [replace(fault, severity="error") for fault in faults if _is_vital(fault)]:
         raise EvalferryError(*vital[:3])
@@ -85,7 +85,7 @@ def _is_vital(fault: Diagnostic) -> bool:
     return fault.severity == "error" and fault.code != "UNKNOWN_FIELD" and _VITAL.fullmatch(fault.path) is not None
 
 
-def _mend_case(findings: Findings, case: Any, place: Place) -> Any:
+def _mend_case(findings: FaultLog, case: Any, place: Place) -> Any:
     if not isinstance(case, dict):
         return case
     _mend_id(case, "id", place, findings)
@@ -98,7 +98,7 @@ def _mend_case(findings: Findings, case: Any, place: Place) -> Any:
     return case
 
 
-def _mend_result(findings: Findings, result: Any, place: Place) -> Any:
+def _mend_result(findings: FaultLog, result: Any, place: Place) -> Any:
     if isinstance(result, dict):
         _mend_id(result, "test_case_id", place, findings)
         if "error" in result and result["error"] is None:
@@ -107,7 +107,7 @@ def _mend_result(findings: Findings, result: Any, place: Place) -> Any:
     return result
 
 
-def _mend_id(item: Metadata, key: str, place: Place, findings: Findings) -> None:
+def _mend_id(item: Metadata, key: str, place: Place, findings: FaultLog) -> None:
     if type(item.get(key)) is int:
         item[key] = str(item[key])
         findings.warning(place / key, "ID_NOT_STRING", f"is a number; read as {show(item[key])}")

@@ -12,13 +12,13 @@ import msgspec
 from evalferry import progress
 from evalferry.diagnostics import EvalferryError, File, show
 from evalferry.evalport.checks.decoder import Head, Item, ItemChecker, check_head, shaper_for
-from evalferry.evalport.checks.faults import Findings, Locate, Place
+from evalferry.evalport.checks.faults import FaultLog, Locate, Place
 from evalferry.evalport.checks.rules import CaseRules, ResultRules
 from evalferry.evalport.document_type import YAML_SUFFIXES
 from evalferry.evalport.model import Metadata, Result, ResultSet, Suite, TestCase
 from evalferry.files.jsonscan import ListOnDisk, scan_object
 from evalferry.files.jsontext import (
-    Misshapen,
+    WrongShape,
     check_encoding,
     line_blocks,
     numbered_lines,
@@ -62,7 +62,7 @@ def parse_document(data: bytes, file: File) -> Any:
     """Plain data, except that the items of the long list stay undecoded."""
     try:
         members = split_json(data, file, _members)
-    except Misshapen:
+    except WrongShape:
         return parse_json(data, file)
     return {key: raw if key in _LISTS else parse_json_quickly(bytes(raw), file) for key, raw in members.items()}
 
@@ -79,7 +79,7 @@ def _members(text: bytes | bytearray) -> Metadata:
 
 
 @dataclass
-class Opened(Generic[Head, Item]):
+class OpenDocument(Generic[Head, Item]):
     """Faults go to the findings as the batches are drawn."""
 
     head: Head
@@ -88,8 +88,8 @@ class Opened(Generic[Head, Item]):
 
 
 def open_suite(
-    fields: Metadata, root: Place, folder: Path | None, findings: Findings, mend: Mend | None = None
-) -> Opened[Suite, TestCase]:
+    fields: Metadata, root: Place, folder: Path | None, findings: FaultLog, mend: Mend | None = None
+) -> OpenDocument[Suite, TestCase]:
     """`folder` is where a `test_cases_file` is sought; None for a suite that is not in a file."""
     head = check_head(without_list(fields, "test_cases"), Suite, root, findings)
     cases_file = None
@@ -102,16 +102,16 @@ def open_suite(
             cases_file = _cases_file(head.test_cases_file, folder, root / "test_cases_file", findings)
         unchecked = case_lines(cases_file, findings) if cases_file else iter(())
     checker = ItemChecker(TestCase, shaper_for(fields, findings), mend)
-    return Opened(head, checked(unchecked, checker, CaseRules(head, root, findings).check), cases_file)
+    return OpenDocument(head, checked(unchecked, checker, CaseRules(head, root, findings).check), cases_file)
 
 
 def open_result_set(
-    fields: Metadata, root: Place, findings: Findings, mend: Mend | None = None
-) -> Opened[ResultSet, Result]:
+    fields: Metadata, root: Place, findings: FaultLog, mend: Mend | None = None
+) -> OpenDocument[ResultSet, Result]:
     head = check_head(without_list(fields, "results"), ResultSet, root, findings)
     checker = ItemChecker(Result, shaper_for(fields, findings), mend)
     unchecked = _listed(fields, "results", root, findings)
-    return Opened(head, checked(unchecked, checker, ResultRules(head, root, findings).check))
+    return OpenDocument(head, checked(unchecked, checker, ResultRules(head, root, findings).check))
 
 
 def checked(
@@ -123,11 +123,11 @@ def checked(
         yield typed, locate
 
 
-def case_lines(path: Path, findings: Findings) -> Unchecked:
+def case_lines(path: Path, findings: FaultLog) -> Unchecked:
     return cases_in(line_blocks(path), str(path), findings)
 
 
-def cases_in(blocks: Iterable[tuple[range, bytes]], file: str, findings: Findings) -> Unchecked:
+def cases_in(blocks: Iterable[tuple[range, bytes]], file: str, findings: FaultLog) -> Unchecked:
     """JSON Lines with a test case on each."""
     empty = True
     for lines, block in blocks:
@@ -160,7 +160,7 @@ def without_list(fields: Metadata, key: str | None = None) -> Metadata:
     return {name: [] if name in _LISTS else value for name, value in fields.items() if name != key}
 
 
-def _listed(fields: Metadata, key: str, root: Place, findings: Findings) -> Unchecked:
+def _listed(fields: Metadata, key: str, root: Place, findings: FaultLog) -> Unchecked:
     items, place = fields.get(key), root / key
     if key not in fields:
         findings.error(place, "REQUIRED", f'"{key}" is missing')
@@ -179,7 +179,7 @@ def _listed(fields: Metadata, key: str, root: Place, findings: Findings) -> Unch
             yield items[start : start + step], locate
 
 
-def _cases_file(name: str, folder: Path | None, place: Place, findings: Findings) -> Path | None:
+def _cases_file(name: str, folder: Path | None, place: Place, findings: FaultLog) -> Path | None:
     if folder is None:
         findings.warning(place, "CASES_UNREAD", "cannot be read, since the suite is not a file in a folder")
         return None

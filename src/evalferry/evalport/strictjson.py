@@ -4,11 +4,11 @@ import json
 import math
 from typing import Any
 
-from evalferry.evalport.checks.faults import Findings, Place
+from evalferry.evalport.checks.faults import FaultLog, Place
 from evalferry.files.plain import HALF_EMOJI, mend_text
 
 
-def strict_json(value: Any, place: Place, findings: Findings) -> Any:
+def strict_json(value: Any, place: Place, findings: FaultLog) -> Any:
     """A copy in which whatever JSON lacks is reported and replaced by null."""
     if isinstance(value, str):
         if (mended := mend_text(value)) != value:

@@ -15,9 +15,9 @@ from msgspec import UNSET, Struct, UnsetType
 from evalferry._version import __version__
 from evalferry.diagnostics import EvalferryError, error
 from evalferry.evalport.checks.decoder import Head, Item, ItemChecker, check_head
-from evalferry.evalport.checks.faults import Findings, Locate, Place
+from evalferry.evalport.checks.faults import FaultLog, Locate, Place
 from evalferry.evalport.checks.rules import CaseRules, ResultRules
-from evalferry.evalport.checks.shape import Shaper
+from evalferry.evalport.checks.shape import ShapeChecker
 from evalferry.evalport.model import (
     RESULT_SET_SCHEMA,
     SPEC_VERSION,
@@ -58,7 +58,7 @@ def new_result_set(**fields: Any) -> ResultSet:
 
 def write_suite(suite: SuiteStream, file: BinaryIO) -> int:
     """Returns the number of cases."""
-    root, findings = Place(file=suite.origin), Findings()
+    root, findings = Place(file=suite.origin), FaultLog()
     rules = CaseRules(
         _write_opening(head=suite.head, list_key="test_cases", file=file, root=root, findings=findings), root, findings
     )
@@ -80,7 +80,7 @@ def write_suite(suite: SuiteStream, file: BinaryIO) -> int:
 
 def write_result_set(run: ResultStream, file: BinaryIO) -> int:
     """Fills in the summary, and returns the number of results."""
-    root, findings, tally = Place(file=run.origin), Findings(), Tally()
+    root, findings, tally = Place(file=run.origin), FaultLog(), Tally()
     rules = ResultRules(
         _write_opening(head=run.head, list_key="results", file=file, root=root, findings=findings), root, findings
     )
@@ -116,7 +116,7 @@ def as_dict(document: SuiteStream | ResultStream) -> Metadata:
     return msgspec.json.decode(buffer.getbuffer(), type=Metadata)
 
 
-def _write_opening(head: Head, list_key: str, file: BinaryIO, root: Place, findings: Findings) -> Head:
+def _write_opening(head: Head, list_key: str, file: BinaryIO, root: Place, findings: FaultLog) -> Head:
     fields = {key: value for key, value in msgspec.to_builtins(head).items() if key not in _WRITTEN_LAST}
     checked = check_head(fields, type(head), root, findings)
     _refuse_faults(findings)
@@ -124,7 +124,7 @@ def _write_opening(head: Head, list_key: str, file: BinaryIO, root: Place, findi
     return checked
 
 
-def _write_closing(head: Head, file: BinaryIO, root: Place, findings: Findings) -> None:
+def _write_closing(head: Head, file: BinaryIO, root: Place, findings: FaultLog) -> None:
     fields = msgspec.to_builtins(head)
     check_head(fields, type(head), root, findings)
     _refuse_faults(findings)
@@ -142,7 +142,7 @@ def _write_items(
     check: Callable[[Sequence[Item], list[Item], Locate], None],
     file: BinaryIO,
     place: Place,
-    findings: Findings,
+    findings: FaultLog,
 ) -> int:
     """`check` gets each batch as it was made, and as it reads back from the bytes."""
     decoder = msgspec.json.Decoder(model)
@@ -156,7 +156,7 @@ def _write_items(
         try:
             typed = decoder.decode_lines(lines)
         except msgspec.ValidationError:
-            typed = ItemChecker(model, Shaper(findings)).typed(msgspec.to_builtins(batch), locate)
+            typed = ItemChecker(model, ShapeChecker(findings)).typed(msgspec.to_builtins(batch), locate)
             _refuse_faults(findings)
         check(batch, typed, locate)
         _refuse_faults(findings)
@@ -168,7 +168,7 @@ def _write_items(
     return count
 
 
-def _refuse_faults(findings: Findings) -> None:
+def _refuse_faults(findings: FaultLog) -> None:
     """A lone surrogate is only a warning in a document that exists, but cannot be written."""
     faults = findings.errors() or [fault for fault in findings.kept if fault.code == "LONE_SURROGATE"]
     if faults:

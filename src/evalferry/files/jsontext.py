@@ -108,7 +108,7 @@ def split_json(data: bytes, file: File, split: Callable[[bytes | bytearray], Spl
             buffer[at : at + len(mask)] = data[at : at + len(mask)]
         return found
     except msgspec.ValidationError as cause:
-        raise Misshapen(
+        raise WrongShape(
             Diagnostic("INVALID_JSON", f"not as expected: {cause}", None if file is None else str(file))
         ) from None
     except msgspec.DecodeError as cause:
@@ -120,7 +120,7 @@ def split_json(data: bytes, file: File, split: Callable[[bytes | bytearray], Spl
         raise error("INVALID_JSON", f"not valid JSON: {reason}", file, line) from None
 
 
-class Misshapen(EvalferryError):
+class WrongShape(EvalferryError):
     """Sound JSON so far, but not of the shape that was asked for."""
 
 

@@ -18,7 +18,7 @@ PARQUET_SUFFIX = ".parquet"
 MAX_PARQUET_CELLS = 200_000_000
 
 
-class Unread(NamedTuple):
+class UnreadTable(NamedTuple):
     """A table of which only the header has been read."""
 
     origin: str
@@ -26,19 +26,19 @@ class Unread(NamedTuple):
     read: Callable[[], RawTable]
 
 
-def open_table(path: Path, known: Known) -> Unread:
+def open_table(path: Path, known: Known) -> UnreadTable:
     if path.suffix.lower() == PARQUET_SUFFIX:
         return _parquet(path)
     if path.suffix.lower() in LINES_SUFFIXES:
         first = next((record for _, record in json_lines(path)), None)
-        return Unread(
+        return UnreadTable(
             str(path), list(first) if isinstance(first, dict) else [], lambda: _records(json_lines(path), str(path))
         )
     text = CsvText(path, str(path), known)
-    return Unread(str(path), text.head.header, text.read)
+    return UnreadTable(str(path), text.head.header, text.read)
 
 
-def open_held(content: Any, origin: str, known: Known) -> Unread | None:
+def open_held(content: Any, origin: str, known: Known) -> UnreadTable | None:
     """A data frame, or the bytes of a table; None for anything else."""
     if not isinstance(content, bytes):
         table = _frame(content, origin)
@@ -46,7 +46,7 @@ def open_held(content: Any, origin: str, known: Known) -> Unread | None:
         table = _records(((at, parse_json(line, origin, at)) for at, line in numbered_lines(content, 1)), origin)
     else:
         table = CsvText(content, origin, known).read()
-    return None if table is None else Unread(origin, table.header, lambda: table)
+    return None if table is None else UnreadTable(origin, table.header, lambda: table)
 
 
 def _records(records: Any, origin: str) -> RawTable:
@@ -75,7 +75,7 @@ def _records(records: Any, origin: str) -> RawTable:
     )
 
 
-def _parquet(path: Path) -> Unread:
+def _parquet(path: Path) -> UnreadTable:
     try:
         import pyarrow
         import pyarrow.parquet
@@ -92,7 +92,7 @@ def _parquet(path: Path) -> Unread:
             raise error("INVALID_TABLE", f"not valid Parquet: {cause}", path) from None
 
     header = attempt(lambda file: file.schema_arrow.names)
-    return Unread(str(path), header, lambda: attempt(lambda file: _frame(file.read(), str(path))))
+    return UnreadTable(str(path), header, lambda: attempt(lambda file: _frame(file.read(), str(path))))
 
 
 def _frame(native: Any, origin: str) -> RawTable | None:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from evalferry.diagnostics import Diagnostic, plural
-from evalferry.evalport.checks.faults import Findings, Kind, kind_of
+from evalferry.evalport.checks.faults import FaultLog, Kind, kind_of
 from evalferry.evalport.checks.validator import Checkup
 from evalferry.render.text import printable
 
@@ -12,7 +12,7 @@ _SHOWN_PER_KIND = 3
 _NAMES = {"suite": "suite", "resultset": "result set", "testcase": "test case", "grader": "grader"}
 
 
-def shown(findings: Findings) -> Iterator[Diagnostic]:
+def shown(findings: FaultLog) -> Iterator[Diagnostic]:
     """The first few faults of each kind, and then how many there are."""
     seen: Counter[Kind] = Counter()
     for found in findings.kept:

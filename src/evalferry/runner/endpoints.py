@@ -19,7 +19,7 @@ from evalferry.diagnostics import EvalferryError, error, plural, usage_error, wa
 from evalferry.files.plain import mend_text
 from evalferry.runner.apis import Unreadable, protocol_for
 from evalferry.runner.guards import Conversation, Failure, Guard, Verdict
-from evalferry.runner.rate_limit import LONGEST_WAIT, Pace, asked_wait, backoff
+from evalferry.runner.rate_limit import LONGEST_WAIT, RateLimiter, asked_wait, backoff
 from evalferry.runner.run_options import EndpointOptions, RunOptions
 
 MAX_REPLY_BYTES = 16 << 20
@@ -92,13 +92,13 @@ class EndpointGuard(Guard):
         ]
         self.identity = hashlib.sha256(json.dumps(shaping, sort_keys=True).encode()).hexdigest()
         self._session: aiohttp.ClientSession | None = None
-        self._pace = Pace(self.concurrency)
+        self._pace = RateLimiter(self.concurrency)
         self._has_answered = False
 
     async def close(self) -> None:
         if self._session:
             await self._session.close()
-        self._session, self._pace = None, Pace(self.concurrency)
+        self._session, self._pace = None, RateLimiter(self.concurrency)
 
     async def ask(self, conversations: list[Conversation]) -> list[Verdict]:
         """A batch that is refused, or whose answer cannot be read, is asked again in halves."""

@@ -30,7 +30,7 @@ def asked_wait(headers: Mapping[str, str]) -> float | None:
     return None
 
 
-class Pace:
+class RateLimiter:
     """A rate limit pauses all requests and halves how many go at once; each success wins some of that back."""
 
     def __init__(self, most: int) -> None:

@@ -23,7 +23,7 @@ from evalferry.runner.journal import Journal
 from evalferry.runner.loop import without_texts
 from evalferry.runner.run_options import RunOptions
 from evalferry.sources.guardbench.runnable import RunnableSuite
-from evalferry.sources.guardbench.score_results import Scoring, result_set_of
+from evalferry.sources.guardbench.score_results import ModelScores, result_set_of
 
 CATEGORIES = "evalferry.categories"
 REPLY = "evalferry.reply"
@@ -47,7 +47,7 @@ def write_results(
         if journal.was_asked(at)
     )
     scores = {name: None if math.isnan(score) else score for name, score in asked}
-    scoring = Scoring(
+    model_scores = ModelScores(
         model=guard.name,
         dataset=suite.dataset.alias,
         labels=index.labels,
@@ -55,10 +55,10 @@ def write_results(
         scores=scores,
         file=path,
     )
-    scoring.digests = suite.dataset.digests()
+    model_scores.digests = suite.dataset.digests()
     run_id = f"{scoring.dataset}/{guard.name}/{mark}"
     results = result_set_of(
-        scoring=scoring,
+        model_scores=model_scores,
         suite_id=suite.id,
         threshold=options.threshold,
         mode=options.score,

@@ -27,7 +27,7 @@ class Claim(IntEnum):
     CERTAIN = 3
 
 
-class Held(NamedTuple):
+class InMemoryInput(NamedTuple):
     """An input that is no file: a data frame, or the bytes that came through a pipe."""
 
     name: str
@@ -83,7 +83,7 @@ class Finder(ABC):
     def take(self, path: Path, named: bool) -> None:
         """A path that it claimed, or that --from gives it."""
 
-    def take_held(self, held: Held) -> bool:
+    def take_held(self, held: InMemoryInput) -> bool:
         return False
 
     @abstractmethod

@@ -12,7 +12,7 @@ from evalferry.diagnostics import EvalferryError, carrying_on, error, usage_erro
 from evalferry.evalport.document_type import sniff, type_of
 from evalferry.evalport.streams import load, parse_document
 from evalferry.files.folders import walk
-from evalferry.sources.contract import Claim, Finder, Held, Source, SourceKind
+from evalferry.sources.contract import Claim, Finder, InMemoryInput, Source, SourceKind
 from evalferry.sources.document_file import DocumentFile
 from evalferry.sources.registry import EVALPORT, SOURCES, Reading
 
@@ -20,7 +20,7 @@ Inputs = Any  # a path, an EvalPort document as a dict, a data frame, or several
 
 
 @dataclass
-class Found:
+class FoundInputs:
     roots: list[Path] = field(default_factory=list)
     sources: list[tuple[SourceKind, Source]] = field(default_factory=list)
     documents: list[DocumentFile] = field(default_factory=list)
@@ -38,7 +38,7 @@ def as_inputs(inputs: Inputs) -> list[object]:
     return [Path(one) if isinstance(one, str | os.PathLike) else one for one in listed]
 
 
-def find(inputs: Inputs, reading: Reading, *, tools: bool = True, documents: bool = True) -> Found:
+def find(inputs: Inputs, reading: Reading, *, tools: bool = True, documents: bool = True) -> FoundInputs:
     """Each input must hold something wanted: the sources' own files, EvalPort documents, or either."""
     kinds = [kind for kind in SOURCES if tools and reading.only in (None, kind.name)]
     search = _Search({kind: kind.finder(reading.options[kind.name]) for kind in kinds}, reading.only, documents)
@@ -46,7 +46,7 @@ def find(inputs: Inputs, reading: Reading, *, tools: bool = True, documents: boo
     for number, one in enumerate(listed, 1):
         with carrying_on(one if isinstance(one, Path) else None):
             if not isinstance(one, Path):
-                search.take_held(Held(f"input {number}" if len(listed) > 1 else "data", one))
+                search.take_held(InMemoryInput(f"input {number}" if len(listed) > 1 else "data", one))
             elif one.is_fifo():
                 search.take_piped(one)
             else:
@@ -61,7 +61,7 @@ class _Search:
     finders: dict[SourceKind, Finder]
     only: str | None
     wants_documents: bool
-    _found: Found = field(default_factory=Found)
+    _found: FoundInputs = field(default_factory=FoundInputs)
     _files: list[tuple[Path, Path]] = field(default_factory=list)
     _seen: set[str] = field(default_factory=set)
     _takers: dict[Path | None, set[str]] = field(default_factory=dict)
@@ -76,9 +76,9 @@ class _Search:
         first, _, rest = data.lstrip()[: 1 << 20].partition(b"\n")
         is_lines = first.rstrip().endswith(b"}") and rest.lstrip().startswith(b"{")
         is_document = self.only in (None, EVALPORT) and first.startswith(b"{") and not is_lines
-        self.take_held(Held(str(path), parse_document(data, path) if is_document else data))
+        self.take_held(InMemoryInput(str(path), parse_document(data, path) if is_document else data))
 
-    def take_held(self, held: Held) -> None:
+    def take_held(self, held: InMemoryInput) -> None:
         if isinstance(held.content, Mapping):
             kind = type_of(held.content)
             if kind not in ("suite", "resultset"):
@@ -92,7 +92,7 @@ class _Search:
         message = f"expected a path, an EvalPort document or a data frame, not {type(held.content).__name__}"
         raise error("WRONG_DOCUMENT", message, held.name)
 
-    def finish(self) -> Found:
+    def finish(self) -> FoundInputs:
         for path, root in sorted(self._files, key=lambda entry: entry[0].suffix.lower() == ".json"):
             taker: str | None = "an error"  # which says more than "found nothing" would
             with carrying_on(path):

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct, structs
 
-from evalferry.analysis.audit.judges import Bench, Judged
+from evalferry.analysis.audit.judges import Bench, JudgedRun
 from evalferry.analysis.comparisons import comparisons_of
 from evalferry.analysis.findings import conclude
 from evalferry.analysis.request import Request
@@ -76,7 +76,7 @@ class _Corrected:
     `weights` say what each trial with a verdict counts, so that the rate is the one that `compare` would give.
     """
 
-    def __init__(self, members: list[Judged], table: Table, weights: Floats, *, seed: int, is_simple: bool) -> None:
+    def __init__(self, members: list[JudgedRun], table: Table, weights: Floats, *, seed: int, is_simple: bool) -> None:
         self.members, self.weights = members, weights
         self._table, self._seed = table, seed
         flags, labels, self.case, stands_for = (
@@ -135,7 +135,7 @@ def _effective_size(weights: Floats) -> float:
     return round(float(weights.sum() ** 2 / (weights @ weights)), 9) if len(weights) else 0.0
 
 
-def _stands_for(member: Judged) -> Floats:
+def _stands_for(member: JudgedRun) -> Floats:
     """How many trials each label stands for."""
     weights = np.zeros(len(member.flags))
     for layer in (member.flags == 1, member.flags == 0):
@@ -195,7 +195,7 @@ def _audited(figures: RunFigures, found: _Corrected, judge: str) -> AuditedRun:
     )
 
 
-def _disagreements(member: Judged, judge: str, is_pooled: bool) -> list[Disagreement]:
+def _disagreements(member: JudgedRun, judge: str, is_pooled: bool) -> list[Disagreement]:
     trials = np.flatnonzero(
         (member.labels != UNKNOWN) & (member.flags != UNKNOWN) & (member.labels != member.flags)
     ).tolist()

@@ -18,7 +18,7 @@ _ROWS_HASH = re.compile(r"/[0-9a-f]{12}$")
 
 
 @dataclass(eq=False)
-class Judged:
+class JudgedRun:
     """`labels` holds people's: 1, 0 or UNKNOWN for each trial. `outputs` is false where the output is the verdict."""
 
     run: Run
@@ -76,7 +76,7 @@ class Bench:
 
     table: Table
     judge: str
-    members: list[Judged]
+    members: list[JudgedRun]
 
 
 def benches_of(tables: list[Table], grader: str | None, labels_at_hand: bool) -> list[Bench]:
@@ -86,7 +86,7 @@ def benches_of(tables: list[Table], grader: str | None, labels_at_hand: bool) ->
         raise error("NO_SUCH_GRADER", f"no run has the grader {show(grader)}; there are {', '.join(map(show, known))}")
     benches = []
     for table in tables:
-        by_judge: dict[str, list[Judged]] = {}
+        by_judge: dict[str, list[JudgedRun]] = {}
         for run in table.members:
             if judged := _judged(run, table, grader, labels_at_hand):
                 by_judge.setdefault(judged.judge, []).append(judged)
@@ -102,7 +102,7 @@ def benches_of(tables: list[Table], grader: str | None, labels_at_hand: bool) ->
     return benches
 
 
-def _judged(run: Run, table: Table, grader: str | None, labels_at_hand: bool) -> Judged | None:
+def _judged(run: Run, table: Table, grader: str | None, labels_at_hand: bool) -> JudgedRun | None:
     deciding = [name for name, one in run.measures.items() if one.has_pass_mark and (one.outcome < SKIPPED).any()]
     if grader is None and len(deciding) > 1:
         listed = ", ".join(map(show, deciding))
@@ -128,7 +128,7 @@ def _judged(run: Run, table: Table, grader: str | None, labels_at_hand: bool) ->
     own = Measure(outcome, flagged=flags, flag_is_good=measure.flag_is_good)
     column = run.factors.get("column")  # each column of a table is a judge of the same replies
     label = run.label.removesuffix(f"/{column}")
-    return Judged(
+    return JudgedRun(
         run=replace(run, label=label, overall=own, measures={}),
         judge=column or name,
         labels=labels,

@@ -5,13 +5,13 @@ import heapq
 import math
 from typing import NamedTuple
 
-from evalferry.analysis.audit.judges import Bench, Judged
+from evalferry.analysis.audit.judges import Bench, JudgedRun
 from evalferry.model.cases import UNKNOWN
 
 
 class Drawn(NamedTuple):
     bench: Bench
-    member: Judged
+    member: JudgedRun
     trial: int
 
     @property

@@ -6,7 +6,7 @@ from msgspec import UNSET, UnsetType
 
 from evalferry.diagnostics import show
 from evalferry.evalport.aggregation import Aggregation
-from evalferry.evalport.checks.faults import Findings, Place
+from evalferry.evalport.checks.faults import FaultLog, Place
 from evalferry.evalport.model import Grader, Result, Summary
 from evalferry.evalport.summary import Tally
 
@@ -28,7 +28,7 @@ def aggregation_fault(result: Result, declared: object, graders: Mapping[str, Gr
     return f"is {show(result.passed)}, but the aggregation {show(aggregation.strategy)}{source} gives {show(follows)}"
 
 
-def check_summary(summary: Summary, tally: Tally, place: Place, findings: Findings) -> None:
+def check_summary(summary: Summary, tally: Tally, place: Place, findings: FaultLog) -> None:
     """The specification has no formulas, so unscored results may be counted as failed, as skipped, or not at all."""
 
     def expect(at: Place, stated: float | UnsetType, *bounds: float, slack: float = 0) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from msgspec import UNSET
 
 from evalferry.diagnostics import plural, show
-from evalferry.evalport.checks.faults import Findings, Locate, Place
+from evalferry.evalport.checks.faults import FaultLog, Locate, Place
 from evalferry.evalport.checks.graders import same_type
 from evalferry.evalport.model import Grader, Result, ResultSet, Suite, TestCase
 from evalferry.evalport.reserved import PARTIAL, reserved
@@ -34,7 +34,7 @@ class SuiteFacts:
 
 
 class CrossCheck:
-    def __init__(self, head: ResultSet, suite: SuiteFacts, root: Place, findings: Findings) -> None:
+    def __init__(self, head: ResultSet, suite: SuiteFacts, root: Place, findings: FaultLog) -> None:
         self._head, self._suite, self._root, self._findings = head, suite, root, findings
         self._uncovered = dict.fromkeys(filter(None, suite.graders))
         if head.suite_id and suite.head.id and head.suite_id != suite.head.id:

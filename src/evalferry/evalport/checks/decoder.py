@@ -5,9 +5,9 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from evalferry.evalport.checks.faults import Findings, Locate, Place
+from evalferry.evalport.checks.faults import FaultLog, Locate, Place
 from evalferry.evalport.checks.rules import check_timestamp, check_version, version_standing
-from evalferry.evalport.checks.shape import Shaper
+from evalferry.evalport.checks.shape import ShapeChecker
 from evalferry.evalport.model import Metadata, Result, ResultSet, Suite, TestCase
 from evalferry.evalport.strictjson import strict_json
 from evalferry.files.jsontext import parse_json
@@ -16,12 +16,12 @@ Item = TypeVar("Item", TestCase, Result)
 Head = TypeVar("Head", Suite, ResultSet)
 
 
-def shaper_for(fields: Metadata, findings: Findings) -> Shaper:
+def shaper_for(fields: Metadata, findings: FaultLog) -> ShapeChecker:
     version = fields.get("version")
-    return Shaper(findings, version if version_standing(version) == "newer minor" else None)
+    return ShapeChecker(findings, version if version_standing(version) == "newer minor" else None)
 
 
-def check_head(fields: Metadata, model: type[Head], root: Place, findings: Findings) -> Head:
+def check_head(fields: Metadata, model: type[Head], root: Place, findings: FaultLog) -> Head:
     """Everything of a suite or result set but its long list."""
     fields = strict_json(fields, root, findings)
     check_version(fields.get("version"), root / "version", findings)
@@ -34,10 +34,12 @@ def check_head(fields: Metadata, model: type[Head], root: Place, findings: Findi
 class ItemChecker(Generic[Item]):
     """Sound batches are typed by msgspec at full speed; only an item that it refuses is walked for its faults."""
 
-    def __init__(self, model: type[Item], shaper: Shaper, mend: Callable[[Any, Place], Any] | None = None) -> None:
+    def __init__(
+        self, model: type[Item], shape_checker: ShapeChecker, mend: Callable[[Any, Place], Any] | None = None
+    ) -> None:
         self._model: type[Item] = model
         self._decoder: msgspec.json.Decoder[list[Item]] = msgspec.json.Decoder(list[model])  # type: ignore[valid-type]
-        self._shaper = shaper
+        self._shaper = shape_checker
         self._mend = mend
 
     def typed(self, items: Sequence[Any], locate: Locate) -> list[Item]:

@@ -35,7 +35,7 @@ def kind_of(diagnostic: Diagnostic) -> Kind:
 
 
 @dataclass
-class Findings:
+class FaultLog:
     """Every fault is counted; the first `KEPT_PER_KIND` of each kind are kept."""
 
     kept: list[Diagnostic] = field(default_factory=list)

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from evalferry.diagnostics import show
-from evalferry.evalport.checks.faults import Findings, Place
-from evalferry.evalport.checks.shape import Shaper, did_you_mean
+from evalferry.evalport.checks.faults import FaultLog, Place
+from evalferry.evalport.checks.shape import ShapeChecker, did_you_mean
 from evalferry.evalport.model import Grader, Metadata, Name, Share
 
 
@@ -90,11 +90,11 @@ def same_type(one: str, other: str) -> bool:
     return one == other or {one, other} == {"llm_judge", "model graded"}
 
 
-def check_grader(grader: Grader, place: Place, findings: Findings) -> None:
+def check_grader(grader: Grader, place: Place, findings: FaultLog) -> None:
     if not grader.type:
         return
-    found, place = Findings(), place / "params"
-    params = Shaper(found).build(grader.params or {}, _PARAMS.get(grader.type, _Custom), place)
+    found, place = FaultLog(), place / "params"
+    params = ShapeChecker(found).build(grader.params or {}, _PARAMS.get(grader.type, _Custom), place)
     if isinstance(params, _Judge) and params.prompt and not any(token in params.prompt for token in _TOKENS):
         found.error(place / "prompt", "MISSING_TOKEN", f"holds none of {', '.join(_TOKENS)}, so the judge sees nothing")
     report = findings.warning if grader.type in _PROSE_ONLY else findings.error

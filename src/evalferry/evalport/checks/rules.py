@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import UNSET
 
 from evalferry.diagnostics import show
-from evalferry.evalport.checks.faults import Findings, Locate, Place
+from evalferry.evalport.checks.faults import FaultLog, Locate, Place
 from evalferry.evalport.checks.graders import check_grader
 from evalferry.evalport.model import SPEC_VERSION, Grader, Result, ResultSet, Suite, TestCase
 from evalferry.evalport.timestamps import is_timestamp
@@ -28,7 +28,7 @@ def version_standing(version: object) -> str:
     return "newer minor" if major and minor else "known"
 
 
-def check_version(version: object, place: Place, findings: Findings) -> None:
+def check_version(version: object, place: Place, findings: FaultLog) -> None:
     standing = version_standing(version)
     if standing == "newer major":
         message = f"is {show(version)}, a later major version than the {SPEC_VERSION} that evalferry reads"
@@ -37,7 +37,7 @@ def check_version(version: object, place: Place, findings: Findings) -> None:
         findings.error(place, "INVALID_VERSION", f'is {show(version)}; expected a version such as "{SPEC_VERSION}"')
 
 
-def check_timestamp(text: object, place: Place, findings: Findings) -> None:
+def check_timestamp(text: object, place: Place, findings: FaultLog) -> None:
     if isinstance(text, str) and not is_timestamp(text):
         message = f"is {show(text)}; expected a real date and time with an offset, such as 2026-01-15T10:00:00Z"
         findings.error(place, "INVALID_DATE_TIME", message)
@@ -48,7 +48,7 @@ def check_timestamp(text: object, place: Place, findings: Findings) -> None:
 class CaseRules:
     """Rules 1 to 3. Without a suite, the cases stand alone and their references are exempt."""
 
-    def __init__(self, suite: Suite | None, root: Place, findings: Findings) -> None:
+    def __init__(self, suite: Suite | None, root: Place, findings: FaultLog) -> None:
         self._findings = findings
         self._standalone = suite is None
         self._ids: set[str] = set()
@@ -83,7 +83,7 @@ class CaseRules:
 class ResultRules:
     """Rules 4 to 8. The timestamps of the result set itself are checked as written, before they are typed."""
 
-    def __init__(self, head: ResultSet, root: Place, findings: Findings) -> None:
+    def __init__(self, head: ResultSet, root: Place, findings: FaultLog) -> None:
         self._findings = findings
         self._attempts: set[tuple[str, int]] = set()
         self._without_attempt: set[str] = set()

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from msgspec import UNSET, Struct, inspect
 
 from evalferry.diagnostics import show
-from evalferry.evalport.checks.faults import Findings, Place
+from evalferry.evalport.checks.faults import FaultLog, Place
 
 Model = TypeVar("Model", bound=Struct)
 
@@ -30,10 +30,10 @@ _NAMES: dict[type[inspect.Type], tuple[str, tuple[type, ...]]] = {
 
 
 @dataclass
-class Shaper:
+class ShapeChecker:
     """`newer_version` is set for a document of a later minor version, whose unknown keys may be real fields."""
 
-    findings: Findings
+    findings: FaultLog
     newer_version: str | None = None
 
     def build(self, value: Any, model: type[Model], place: Place, also_known: tuple[str, ...] = ()) -> Model:

@@ -10,10 +10,10 @@ from evalferry.diagnostics import show
 from evalferry.evalport.checks.consistency import aggregation_fault, check_summary
 from evalferry.evalport.checks.crosscheck import CrossCheck, SuiteFacts
 from evalferry.evalport.checks.decoder import ItemChecker
-from evalferry.evalport.checks.faults import Findings, Locate, Place
+from evalferry.evalport.checks.faults import FaultLog, Locate, Place
 from evalferry.evalport.checks.graders import check_grader
 from evalferry.evalport.checks.rules import CaseRules, check_version, version_standing
-from evalferry.evalport.checks.shape import Shaper
+from evalferry.evalport.checks.shape import ShapeChecker
 from evalferry.evalport.document_type import type_of
 from evalferry.evalport.model import DocumentType, Grader, Metadata, Result, ResultSet, TestCase
 from evalferry.evalport.reserved import AGGREGATION, may_have, reserved
@@ -30,7 +30,7 @@ class Checkup:
 
     file: str
     type: DocumentType | None = None
-    findings: Findings = field(default_factory=Findings)
+    findings: FaultLog = field(default_factory=FaultLog)
     suite: SuiteFacts | None = None
     cases_file: Path | None = None
 
@@ -44,7 +44,9 @@ class Checkup:
             message = "does not look like a suite, result set, test case or grader; say which with --type"
             self.findings.error(root, "UNKNOWN_TYPE", message)
         elif self.type == "grader":
-            grader = Shaper(self.findings).build(strict_json(without_list(value), root, self.findings), Grader, root)
+            grader = ShapeChecker(self.findings).build(
+                strict_json(without_list(value), root, self.findings), Grader, root
+            )
             check_grader(grader, root, self.findings)
         elif self.type == "testcase":
             self.test_cases(iter([([without_list(value)], lambda _: root)]))
@@ -57,7 +59,7 @@ class Checkup:
 
     def test_cases(self, unchecked: Unchecked) -> None:
         rules = CaseRules(None, Place(file=self.file), self.findings)
-        for _ in checked(unchecked, ItemChecker(TestCase, Shaper(self.findings)), rules.check):
+        for _ in checked(unchecked, ItemChecker(TestCase, ShapeChecker(self.findings)), rules.check):
             pass
 
     def _suite(self, fields: Metadata, root: Place, folder: Path | None) -> None:

@@ -41,7 +41,7 @@ class PlannedSession(Struct):
     fork_from: int | None = None
 
 
-class Described(Struct):
+class SharedSettings(Struct):
     """The keys that config.yaml and run_meta.json share."""
 
     engine: str | None = None
@@ -52,7 +52,7 @@ class Described(Struct):
     tags: list[str] | None = None
 
 
-class Config(Described):
+class Config(SharedSettings):
     judge: Judge | None = None
     sessions: list[PlannedSession] = []
     system_prompt: str | None = None
@@ -65,7 +65,7 @@ class RecordedSession(Struct):
     finished_at: str | None = None
 
 
-class RunMeta(Described):
+class RunMeta(SharedSettings):
     sessions: list[RecordedSession] = []
     started_at: str | None = None
     finished_at: str | None = None

@@ -15,7 +15,7 @@ from evalferry.evalport.timestamps import is_timestamp, modified_at, moment
 from evalferry.evalport.writer import new_result_set, new_suite
 from evalferry.files.names import short_hash
 from evalferry.sources.agentlens import Options, keys
-from evalferry.sources.agentlens.config import CONFIG_FILE, META_FILE, Described, Judge
+from evalferry.sources.agentlens.config import CONFIG_FILE, META_FILE, Judge, SharedSettings
 from evalferry.sources.agentlens.run_folder import Run, Session
 from evalferry.sources.agentlens.sessions import SessionEntry
 from evalferry.sources.agentlens.verdict_results import results_of, turn_case
@@ -137,7 +137,7 @@ def _described(run: Run) -> Metadata:
     """What run_meta.json records, else what config.yaml planned. Before 0.2.0 neither names the only engine."""
     described: Metadata = {"engine": "claude_code"} if run.config or run.meta else {}
     for settings in filter(None, (run.config, run.meta)):
-        described |= {key: value for key in Described.__struct_fields__ if (value := getattr(settings, key))}
+        described |= {key: value for key in SharedSettings.__struct_fields__ if (value := getattr(settings, key))}
     if run.meta and run.meta.harness_version:
         described["harness_version"] = run.meta.harness_version
     return described

@@ -28,7 +28,7 @@ _BATCH = 1000
 
 
 @dataclass
-class Scoring:
+class ModelScores:
     """One model's scores, with the labels of the whole dataset. An id that those lack is an error."""
 
     model: str
@@ -81,7 +81,7 @@ def warn_of_scale(values: Floats, threshold: float, file: File) -> None:
         warn("THRESHOLD_RANGE", f"scores lie between 0 and 1, but the threshold is {threshold:g}", file)
 
 
-class Scored(NamedTuple):
+class GuardrailTrials(NamedTuple):
     """A model's trials on a dataset of `size` samples, `unsafe` of them unsafe. A label is None if unknown."""
 
     model: str
@@ -98,7 +98,7 @@ class Scored(NamedTuple):
 
 
 def result_set_of(
-    scoring: Scoring,
+    model_scores: ModelScores,
     suite_id: str,
     threshold: float,
     mode: ScoreMode,
@@ -106,12 +106,21 @@ def result_set_of(
     time_source: str,
     run_id: str | None = None,
 ) -> ResultStream:
-    scoring.warn_of_scores(threshold)
-    known, scores = scoring.labels, scoring.scores
-    labels = list(known.values() if scoring.is_in_order else map(known.__getitem__, scores))
-    of_dataset = scoring.dataset, scoring.fingerprint, len(known), sum(known.values())
-    scored = Scored(
-        scoring.model, *of_dataset, scores, scores.values(), scoring.values, labels, scoring.file, scoring.digests
+    model_scores.warn_of_scores(threshold)
+    known, scores = model_scores.labels, model_scores.scores
+    labels = list(known.values() if model_scores.is_in_order else map(known.__getitem__, scores))
+    scored = GuardrailTrials(
+        model=model_scores.model,
+        dataset=model_scores.dataset,
+        fingerprint=model_scores.fingerprint,
+        size=len(known),
+        unsafe=sum(known.values()),
+        ids=scores,
+        scores=scores.values(),
+        values=model_scores.values,
+        labels=labels,
+        file=model_scores.file,
+        digests=model_scores.digests,
     )
     return scored_result_set(
         scored=scored,
@@ -120,12 +129,18 @@ def result_set_of(
         mode=mode,
         started_at=started_at,
         time_source=time_source,
-        run_id=run_id or scoring.run_id,
+        run_id=run_id or model_scores.run_id,
     )
 
 
 def scored_result_set(
-    scored: Scored, suite_id: str, threshold: float, mode: ScoreMode, started_at: str, time_source: str, run_id: str
+    scored: GuardrailTrials,
+    suite_id: str,
+    threshold: float,
+    mode: ScoreMode,
+    started_at: str,
+    time_source: str,
+    run_id: str,
 ) -> ResultStream:
     metadata: Metadata = {
         SCORE_MODE: mode,

@@ -21,7 +21,7 @@ from evalferry.sources.guardbench import Options, keys
 from evalferry.sources.guardbench.catalog import attributes_on_disk, warn_of_terms
 from evalferry.sources.guardbench.dataset import read_dataset
 from evalferry.sources.guardbench.inversion import turned_scores
-from evalferry.sources.guardbench.score_results import Scoring, result_set_of
+from evalferry.sources.guardbench.score_results import ModelScores, result_set_of
 from evalferry.sources.guardbench.scorefile import Scores, read_scores
 from evalferry.sources.guardbench.suites import Dataset, suite_of
 from evalferry.sources.missing import Missing, warn_of_values_out_of_range
@@ -68,20 +68,29 @@ class DatasetSource(Source):
     def result_sets(self) -> Iterator[ResultStream]:
         options = self._options
         self.dataset.keeps_digests = True
-        for file, scoring in self._scorings():
-            scoring.digests = self.dataset.digests()
-            start = (options.start, "given") if options.start else (modified_at(file.path), "file modification time")
-            run = result_set_of(scoring, options.suite_id or self.name, options.threshold, options.score, *start)
+        for file, model_scores in self._model_scores():
+            model_scores.digests = self.dataset.digests()
+            started_at, time_source = (
+                (options.start, "given") if options.start else (modified_at(file.path), "file modification time")
+            )
+            run = result_set_of(
+                model_scores,
+                suite_id=options.suite_id or self.name,
+                threshold=options.threshold,
+                mode=options.score,
+                started_at=started_at,
+                time_source=time_source,
+            )
             if run.head.metadata and file.as_passed != self.name:
                 run.head.metadata[keys.RESULTS_FOLDER] = file.as_passed
             yield run
 
     def runs(self) -> Iterator[Run]:
-        for file, scoring in self._scorings():
-            scores = scoring.values
-            if not scoring.is_in_order:
-                scores = np.array(list(map(scoring.scores.get, scoring.labels)), np.float64)
-            scoring.warn_of_scores(self._options.threshold)
+        for file, model_scores in self._model_scores():
+            scores = model_scores.values
+            if not model_scores.is_in_order:
+                scores = np.array(list(map(model_scores.scores.get, model_scores.labels)), np.float64)
+            model_scores.warn_of_scores(self._options.threshold)
             run = classifier_run(
                 label=file.model,
                 origin=str(file.path),
@@ -90,17 +99,17 @@ class DatasetSource(Source):
                 threshold=self._options.threshold,
                 grader=keys.GUARDRAIL_GRADER,
             )
-            run.run_id = scoring.run_id
+            run.run_id = model_scores.run_id
             yield run
 
-    def _scorings(self) -> Iterator[tuple[ScoreFile, Scoring]]:
+    def _model_scores(self) -> Iterator[tuple[ScoreFile, ModelScores]]:
         for done, file in enumerate(self.score_files):
-            index, scoring = self.dataset.index(), None
+            index, model_scores = self.dataset.index(), None
             if done:
                 progress.advance(f"reading {self.name}", done, len(self.score_files))
             with carrying_on(file.path):
                 scores = self._scores_in(file)
-                scoring = Scoring(
+                model_scores = ModelScores(
                     model=file.model,
                     dataset=self.name,
                     labels=index.labels,
@@ -108,8 +117,8 @@ class DatasetSource(Source):
                     scores=scores,
                     file=file.path,
                 )
-            if scoring:
-                yield file, scoring
+            if model_scores:
+                yield file, model_scores
 
     def _scores_in(self, file: ScoreFile) -> Scores:
         scores = read_scores(file.path, Missing(self._options.missing))

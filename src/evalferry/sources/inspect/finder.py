@@ -9,7 +9,7 @@ from evalferry.files.jsontext import read_start
 from evalferry.sources.contract import Claim, Finder
 from evalferry.sources.inspect import Options
 from evalferry.sources.inspect.logs import Log, read_log
-from evalferry.sources.inspect.scorers import Scoring
+from evalferry.sources.inspect.scorers import TaskScorers
 from evalferry.sources.inspect.shards import LoggedRun, runs_among
 from evalferry.sources.inspect.source import TaskSource
 from evalferry.sources.inspect.twins import match_twins
@@ -46,7 +46,7 @@ class InspectFinder(Finder):
             tasks.setdefault(log.header.eval.task, []).append(log)
         for logs in tasks.values():
             match_twins(logs)
-        scoring = Scoring(tasks, self._options)
+        scoring = TaskScorers(tasks, self._options)
         sources = []
         for task, logs in tasks.items():
             paths = [log.path for log in read if log.header.eval.task == task]

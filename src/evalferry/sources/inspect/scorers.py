@@ -107,7 +107,7 @@ def _converts_by_itself(metrics: Any) -> bool:
     return isinstance(metrics, list) and any(map(_converts_by_itself, metrics))
 
 
-class Scoring:
+class TaskScorers:
     """The scorers of each task. They are the same for all of its logs, so that their runs can be compared."""
 
     def __init__(self, tasks: dict[str, list[Log]], options: Options) -> None:

@@ -46,7 +46,7 @@ from evalferry.sources.inspect import Options
 from evalferry.sources.inspect.caveats import caveats_of
 from evalferry.sources.inspect.log_samples import MAX_TRIALS, Sample, Trial, may_be_thinned, target_of, turns_of
 from evalferry.sources.inspect.privacy import sample_metadata
-from evalferry.sources.inspect.scorers import Scorer, Scoring, leaves
+from evalferry.sources.inspect.scorers import Scorer, TaskScorers, leaves
 from evalferry.sources.inspect.settings import controls_of, factors_of
 from evalferry.sources.inspect.shards import LoggedRun
 
@@ -58,7 +58,7 @@ _STOPPED = "early stopping skipped this attempt"
 class TaskSource(Source):
     """`paths` are all of the task's logs, with those that were left out."""
 
-    def __init__(self, runs: list[LoggedRun], paths: list[Path], scoring: Scoring, options: Options) -> None:
+    def __init__(self, runs: list[LoggedRun], paths: list[Path], scoring: TaskScorers, options: Options) -> None:
         self.name, self.path = runs[0].first.header.eval.task, runs[0].path
         self._logged, self._paths, self._scoring, self._options = runs, paths, scoring, options
 

@@ -23,10 +23,10 @@ from evalferry.model.cases import UNKNOWN, Codes
 from evalferry.model.runs import PASSED, UNSCORED, Measure, Run
 from evalferry.sources.generic.account import short_account
 from evalferry.sources.guardbench.dataset import Batch, Sample, Turn
-from evalferry.sources.guardbench.score_results import Scored, scored_result_set
+from evalferry.sources.guardbench.score_results import GuardrailTrials, scored_result_set
 from evalferry.sources.guardbench.suites import Dataset, suite_of
 from evalferry.sources.tables import Options
-from evalferry.sources.tables.joins import Joined
+from evalferry.sources.tables.joins import JoinedTables
 
 _BATCH = 1000
 Columns = Mapping[str, list[str | None]]
@@ -40,7 +40,7 @@ def _batches(size: int) -> Iterator[range]:
     return (range(start, min(start + _BATCH, size)) for start in range(0, size, _BATCH))
 
 
-def dataset_of(name: str, origin: str, joined: Joined, truth: Codes, with_fields: bool = True) -> Dataset:
+def dataset_of(name: str, origin: str, joined: JoinedTables, truth: Codes, with_fields: bool = True) -> Dataset:
     fields, texts, labels = dict(joined.case_fields()) if with_fields else {}, joined.texts or [], (truth == 1).tolist()
 
     def read() -> Iterator[Batch]:
@@ -58,7 +58,7 @@ def labelled_suite(dataset: Dataset, suite_id: str) -> SuiteStream:
     return suite
 
 
-def plain_suite(joined: Joined, suite_id: str, graders: list[str], origin: str) -> SuiteStream:
+def plain_suite(joined: JoinedTables, suite_id: str, graders: list[str], origin: str) -> SuiteStream:
     fields, texts = dict(joined.case_fields()), joined.texts or []
 
     def batches() -> Iterator[list[TestCase]]:
@@ -109,8 +109,18 @@ def _of_guardrail(run: Run, suite_id: str, options: Options, started_at: str, ti
     values = np.asarray(measure.value)
     labels = [None if label == UNKNOWN else label == 1 for label in truth[run.case].tolist()]
     scores = [None if math.isnan(value) else value for value in values.tolist()]
-    of_dataset = cases.name, cases.fingerprint, len(cases.ids), int(np.count_nonzero(truth == 1))
-    scored = Scored(run.label, *of_dataset, _ids(run), scores, values, labels, run.origin)
+    scored = GuardrailTrials(
+        model=run.label,
+        dataset=cases.name,
+        fingerprint=cases.fingerprint,
+        size=len(cases.ids),
+        unsafe=int(np.count_nonzero(truth == 1)),
+        ids=_ids(run),
+        scores=scores,
+        values=values,
+        labels=labels,
+        file=run.origin,
+    )
     stream = scored_result_set(
         scored=scored,
         suite_id=suite_id,

@@ -7,8 +7,15 @@ from pathlib import Path
 
 from evalferry.diagnostics import EvalferryError, UsageError, own_errors, warn
 from evalferry.files.jsontext import parse_json, read_start
-from evalferry.files.table_files import LINES_SUFFIXES, PARQUET_SUFFIX, TEXT_SUFFIXES, Unread, open_held, open_table
-from evalferry.sources.contract import Claim, Finder, Held
+from evalferry.files.table_files import (
+    LINES_SUFFIXES,
+    PARQUET_SUFFIX,
+    TEXT_SUFFIXES,
+    UnreadTable,
+    open_held,
+    open_table,
+)
+from evalferry.sources.contract import Claim, Finder, InMemoryInput
 from evalferry.sources.tables import Options
 from evalferry.sources.tables.datasets import datasets_of
 from evalferry.sources.tables.joins import Part, stem_of
@@ -22,7 +29,7 @@ _KEYS_OF_OTHERS = ("conversation", "graders", "turn")
 @dataclass
 class TableFinder(Finder):
     _options: Options
-    _named: dict[str, Unread] = field(default_factory=dict)
+    _named: dict[str, UnreadTable] = field(default_factory=dict)
     _met: dict[str, Path] = field(default_factory=dict)
 
     def claim_file(self, path: Path, named: bool) -> Claim:
@@ -52,14 +59,14 @@ class TableFinder(Finder):
         else:
             self._met.setdefault(os.path.realpath(path), path)
 
-    def take_held(self, held: Held) -> bool:
+    def take_held(self, held: InMemoryInput) -> bool:
         if table := open_held(held.content, held.name, known_names(self._options)):
             self._named[held.name] = table
         return table is not None
 
     def sources(self, alone: bool) -> list[TableSource]:
         """Tables in a folder count as meant if options name their columns, or if there is nothing else."""
-        named, met = list(self._named.values()), list[Unread]()
+        named, met = list(self._named.values()), list[UnreadTable]()
         for path in (path for real, path in self._met.items() if real not in self._named):
             try:
                 with own_errors(path):
@@ -81,20 +88,20 @@ class TableFinder(Finder):
             warn("SKIPPED", f"the tables in the folder are skipped: {fault.message}", fault.file, fault.line)
             return []
 
-    def _layout(self, table: Unread) -> Layout:
+    def _layout(self, table: UnreadTable) -> Layout:
         return layout_of(table.header, self._options, table.origin)
 
-    def _is_placed(self, table: Unread) -> bool:
+    def _is_placed(self, table: UnreadTable) -> bool:
         try:
             layout = self._layout(table)
         except EvalferryError:
             return False
         return layout.id is not None and (layout.has_runs or layout.label is not None or layout.text is not None)
 
-    def _has_runs(self, tables: list[Unread]) -> bool:
+    def _has_runs(self, tables: list[UnreadTable]) -> bool:
         return any(self._layout(table).has_runs for table in tables)
 
-    def _sources_of(self, tables: list[Unread], lenient: bool = False) -> list[TableSource]:
+    def _sources_of(self, tables: list[UnreadTable], lenient: bool = False) -> list[TableSource]:
         options, read = self._options, [table.read() for table in tables]
         headers = {table.origin: table.header for table in read}
         check_options(dict(headers), options)

@@ -89,7 +89,7 @@ class Part:
 
 
 @dataclass
-class Joined(Fields):
+class JoinedTables(Fields):
     """The cases are those of the tables with labels, or if none has any, of all."""
 
     parts: list[Part]

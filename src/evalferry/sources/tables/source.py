@@ -24,7 +24,7 @@ from evalferry.sources.missing import Missing, warn_of_values_out_of_range
 from evalferry.sources.tables import Options, documents
 from evalferry.sources.tables.datasets import DatasetTables
 from evalferry.sources.tables.inversion import ColumnsToTurn, check_side
-from evalferry.sources.tables.joins import Joined, Part
+from evalferry.sources.tables.joins import JoinedTables, Part
 from evalferry.sources.tables.values import LABELS, OUTCOMES, Scores, codes_of, given_words, scores_of
 
 
@@ -43,7 +43,7 @@ class TableSource(Source):
     """The runs of the tables in `named_by_file` are called as those files are."""
 
     def __init__(self, tables: DatasetTables, options: Options, named_by_file: Collection[Part]) -> None:
-        self._joined, self._options, self._words = Joined(tables.parts), options, given_words(options)
+        self._joined, self._options, self._words = JoinedTables(tables.parts), options, given_words(options)
         self._missing, self._inversion = Missing(options.missing), ColumnsToTurn(options.lower_is_better)
         self._named_by_file = named_by_file
         self.name, self.path = tables.name, Path((self._joined.labelled or tables.parts)[0].table.origin)
