@@ -56,7 +56,7 @@ def write_results(
         file=path,
     )
     model_scores.digests = suite.dataset.digests()
-    run_id = f"{scoring.dataset}/{guard.name}/{mark}"
+    run_id = f"{model_scores.dataset}/{guard.name}/{mark}"
     results = result_set_of(
         model_scores=model_scores,
         suite_id=suite.id,
