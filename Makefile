@@ -4,7 +4,7 @@ N ?= 150
 SEED ?= 0
 PIP := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint bench calibrate mutants fuzz lowest real-server
+.PHONY: demo test lint codes bench calibrate mutants fuzz lowest real-server
 
 demo: .venv/.core
 	$(BIN)/evalferry export examples/guardbench examples/agentlens -o out
@@ -19,6 +19,9 @@ lint: .venv/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src
 	$(BIN)/lint-imports --no-cache
+
+codes: .venv/.core
+	$(BIN)/python tests/support/codes_page.py
 
 bench: .venv/.bench
 	$(BIN)/python benchmarks/speed.py

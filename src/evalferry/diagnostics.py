@@ -35,6 +35,16 @@ class Diagnostic:
         place = ":".join(str(part) for part in (self.file, self.line) if part is not None)
         return ": ".join(part for part in (place, self.path, self.message) if part)
 
+    @property
+    def place(self) -> str:
+        """The table, or else the file with its line and JSON path. Empty if it is about the whole command."""
+        file = ":".join(str(part) for part in (self.file, self.line) if part is not None)
+        return self.table or ": ".join(part for part in (file, self.path) if part)
+
+    @property
+    def message_without_table(self) -> str:
+        return self.message.removeprefix(f"{self.table}: ") if self.table else self.message
+
 
 class EvalferryError(ValueError):
     """Bad input, or output that could not be written. `diagnostics` holds each fault."""
@@ -98,10 +108,14 @@ def some_of(names: Sequence[str], most: int = 3) -> str:
 
 
 class Log:
-    """Passes diagnostics on as they come. A warning that recurs down one file is shown once, then counted."""
+    """Passes diagnostics on as they come. A warning that recurs down one file is shown once, then counted.
 
-    def __init__(self, emit: Callable[[Diagnostic], None], strict: bool = False) -> None:
+    With `verbose`, each recurrence is passed on.
+    """
+
+    def __init__(self, emit: Callable[[Diagnostic], None], strict: bool = False, *, verbose: bool = False) -> None:
         self.strict = strict
+        self._verbose = verbose
         self._emit = emit
         self._seen: set[int] = set()
         self._repeats: Counter[tuple[str | None, str]] = Counter()
@@ -115,7 +129,7 @@ class Log:
         if diagnostic.severity == "error":
             self.errors.append(diagnostic)
         else:
-            if diagnostic.line is not None or "[" in (diagnostic.path or ""):
+            if not self._verbose and (diagnostic.line is not None or "[" in (diagnostic.path or "")):
                 kind = diagnostic.file, diagnostic.code
                 self._repeats[kind] += 1
                 if self._repeats[kind] > 1:
@@ -139,8 +153,8 @@ _LOG: ContextVar[Log | None] = ContextVar("log", default=None)
 
 
 @contextmanager
-def logging_to(emit: Callable[[Diagnostic], None], strict: bool = False) -> Iterator[Log]:
-    log = Log(emit, strict)
+def logging_to(emit: Callable[[Diagnostic], None], strict: bool = False, *, verbose: bool = False) -> Iterator[Log]:
+    log = Log(emit, strict, verbose=verbose)
     token = _LOG.set(log)
     try:
         yield log

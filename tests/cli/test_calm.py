@@ -53,7 +53,7 @@ def test_a_warning_that_recurs_in_many_datasets_is_printed_once_and_counted(tmp_
     for number in range(20):
         guard_tree(tmp_path, samples([0, 1]), {"m": [0.1, 0.9]}, f"set{number}")
     said = [line for line in cli("compare", tmp_path).stderr.splitlines() if "SMALL_SAMPLE" in line]
-    assert len(said) == 2 and "19 more places" in said[1]
+    assert len(said) == 1 and "and 17 more: " in said[0]
     assert len(compared(tmp_path)["warnings"]) == 20
 
 

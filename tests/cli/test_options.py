@@ -112,6 +112,7 @@ SAMPLES = {
     "--tolerance": ["--baseline {base} | pass_rate=0.01"],
     "--type": ["grader"],
     "--unsafe-value": ["nothing"],
+    "--verbose": ["{warning} |"],
     "--width": ["9"],
 }
 SAMPLES |= {  # for one command

@@ -51,17 +51,20 @@ def add_command(
     """The function takes the terminal, its own parameters, and as keywords those of the flags that were given."""
     own = [one for one in list(inspect.signature(function).parameters.values())[1:] if one.kind != one.VAR_KEYWORD]
     taken = {one.name for one in own}
-    flags: dict[str, tuple[str | None, Flag]] = {"strict": (None, Flag(bool, "Exit with 1 on any warning."))}
+    flags: dict[str, tuple[str | None, Flag]] = {
+        "strict": (None, Flag(bool, "Exit with 1 on any warning.")),
+        "verbose": (None, Flag(bool, "List each warning, and what to do about it.")),
+    }
     for title, some in groups.items():
         flags |= {key: (title, flag) for key, flag in some.items() if key not in taken and key not in flags}
 
-    def command(context: typer.Context, strict: bool, **values: Any) -> None:
+    def command(context: typer.Context, strict: bool, verbose: bool, **values: Any) -> None:
         for key in flags.keys() & values.keys():
             if values[key] is None or values[key] is False or values[key] == []:
                 del values[key]
             elif spelled(key, flags[key][1]).startswith("--no-"):
                 values[key] = False
-        with session(strict) as terminal:
+        with session(strict, verbose=verbose) as terminal:
             for repeated in context.meta[_REPEATED]:
                 warn("NO_EFFECT", f"{repeated} is given more than once, and only the last counts")
             function(terminal, **values)

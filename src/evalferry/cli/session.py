@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, TextIO
 import typer
 
 from evalferry import progress
-from evalferry.diagnostics import Condenser, Diagnostic, UsageError, carrying_on, logging_to, plural
+from evalferry.diagnostics import Diagnostic, UsageError, carrying_on, logging_to, plural
 from evalferry.render.text import diagnostic_line, printable
+from evalferry.render.warning_entries import entries_of
 
 if TYPE_CHECKING:
     from evalferry.api.answers import Answer
@@ -23,13 +24,19 @@ _INTERRUPTED = 130
 
 
 class Terminal:
-    """Owns stderr, so that a message never lands in the middle of the progress line."""
+    """Owns stderr, so that a message never lands in the middle of the progress line.
 
-    def __init__(self, strict: bool) -> None:
+    Warnings are held until the answer is printed. A long job sets `warns_early`, for the first of each code at once.
+    """
+
+    def __init__(self, *, strict: bool, verbose: bool) -> None:
         self.strict = strict
+        self.verbose = verbose
+        self.warns_early = False
         self.failed = False
         self._stderr = sys.stderr
-        self._condenser = Condenser()
+        self._held: list[Diagnostic] = []
+        self._codes_seen: set[str] = set()
         self._next_update = time.monotonic() + _QUIET_SECONDS
         self._showing = False
 
@@ -58,17 +65,28 @@ class Terminal:
         self.remark(diagnostic_line(diagnostic))
 
     def diagnostic(self, diagnostic: Diagnostic) -> None:
-        if self._condenser.admits(diagnostic):
+        if diagnostic.severity == "error":
             self.say(diagnostic)
+            return
+        self._held.append(diagnostic)
+        if self.warns_early and diagnostic.code not in self._codes_seen:
+            self._codes_seen.add(diagnostic.code)
+            self._print_entries([self._held.pop()])
 
-    def catch_up(self) -> None:
-        for diagnostic in self._condenser.rest():
-            self.say(diagnostic)
+    def print_held_warnings(self) -> None:
+        held, self._held = self._held, []
         self.clear()
+        if held:
+            self._print_entries(held)
+
+    def _print_entries(self, warnings: list[Diagnostic]) -> None:
+        for entry in entries_of(warnings, verbose=self.verbose):
+            for line in entry.lines():
+                self.remark(line)
 
     def result(self, text: str) -> None:
         """A reader that leaves early, as `head` does, changes no exit status: a failed gate still fails."""
-        self.catch_up()
+        self.clear()
         try:
             if text:
                 print(text, flush=True)
@@ -89,17 +107,17 @@ def discard(stream: TextIO) -> None:
 
 
 @contextmanager
-def session(strict: bool) -> Iterator[Terminal]:
-    terminal = Terminal(strict)
+def session(strict: bool, *, verbose: bool = False) -> Iterator[Terminal]:
+    terminal = Terminal(strict=strict, verbose=verbose)
     listening = progress.LISTENER.set(terminal.progress if sys.stderr.isatty() else None)
     try:
         try:
-            with logging_to(terminal.diagnostic, strict) as log, carrying_on():
+            with logging_to(terminal.diagnostic, strict, verbose=verbose) as log, carrying_on():
                 yield terminal
         finally:
             gc.freeze()  # collecting the imported modules at exit would take a fifth of a short command
             progress.LISTENER.reset(listening)
-            terminal.catch_up()
+            terminal.print_held_warnings()
     except UsageError as failure:
         terminal.remark(f"error: {failure}")
         raise typer.Exit(2) from None

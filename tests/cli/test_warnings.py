@@ -1,0 +1,83 @@
+"""Warnings follow the answer, one entry for each code, and merging hides no fact."""
+
+import subprocess
+
+import pytest
+import typer
+
+from evalferry.cli.session import session
+from evalferry.diagnostics import Diagnostic, warn
+from evalferry.render.warning_entries import entries_of
+from helpers import cli, command, guard_tree, sample, samples
+
+
+def warning(message, file=None, table=None, code="SAME_RUN"):
+    return Diagnostic(code, f"{table}: {message}" if table else message, file, severity="warning", table=table)
+
+
+def lines_of(*diagnostics, verbose=False):
+    return [line for entry in entries_of(diagnostics, verbose=verbose) for line in entry.lines()]
+
+
+def test_warnings_that_differ_only_in_place_share_a_line():
+    assert lines_of(warning("odd", "a.csv"), warning("odd", table="t")) == ["warning: a.csv and t: odd [SAME_RUN]"]
+    assert lines_of(*(warning("odd", name) for name in "abcdef")) == ["warning: a, b, c and 3 more: odd [SAME_RUN]"]
+
+
+def test_different_facts_under_one_code_are_kept_and_the_remedy_is_given_once():
+    facts = [("judge", "t"), ("shots", "t"), ("judge", "u")]
+    assert lines_of(*(warning(fact, table=table, code="SETTINGS_DIFFER") for fact, table in facts)) == [
+        "warning: t and u: judge [SETTINGS_DIFFER]",
+        "  t: shots",
+        "  What to do: Unless that is what you are testing, run them again with the same setting.",
+    ]
+
+
+def test_many_facts_are_counted_with_their_places_unless_verbose():
+    many = [warning(f"fact {name}", name) for name in "abcdefg"]
+    assert lines_of(*many)[3:] == [
+        "  d: fact d",
+        "  and 3 more warnings with other details, for e, f and g; --verbose lists each",
+    ]
+    assert lines_of(*many, verbose=True)[1:-1] == [f"  {name}: fact {name}" for name in "bcdefg"]
+
+
+def test_errors_and_warnings_without_a_place_are_never_cut():
+    assert len(lines_of(*(warning(f"--{name} changes nothing") for name in "abcdefg"))) == 7
+    assert len(lines_of(*(Diagnostic("EMPTY", "empty", name) for name in "abcdefg"))) == 7
+
+
+@pytest.fixture
+def numbered(tmp_path):
+    return guard_tree(tmp_path / "in", [sample(at, bool(at % 2)) for at in range(6)], {"m": [0.1, 0.9] * 3})
+
+
+def test_warnings_follow_the_answer(tmp_path):
+    tree = guard_tree(tmp_path, samples([0, 1]), {"m": [0.1, 0.9]})
+    line = command("compare", tree, "--concat")
+    both = subprocess.run(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", timeout=120).stdout
+    answer = cli("compare", tree, "--concat").stdout
+    assert both.startswith(answer) and "[NO_EFFECT]" in both.removeprefix(answer)
+
+
+def test_verbose_lists_each_line_of_a_file(numbered):
+    assert cli("compare", numbered).stderr.count("id is the number") == 1
+    assert cli("compare", numbered, "--verbose").stderr.count("id is the number") == 6
+
+
+@pytest.mark.parametrize("ending", [KeyboardInterrupt, ZeroDivisionError])
+def test_no_warning_is_lost_on_an_interrupt_or_a_crash(capsys, ending):
+    with pytest.raises((typer.Exit, ZeroDivisionError)), session(False):
+        warn("SAME_RUN", "held")
+        assert capsys.readouterr().err == ""
+        raise ending
+    assert capsys.readouterr().err.startswith("warning: held [SAME_RUN]\n")
+
+
+def test_a_long_job_gives_the_first_warning_of_a_code_at_once(capsys):
+    with session(False) as terminal:
+        terminal.warns_early = True
+        for name in "abc":
+            warn("SAME_RUN", "odd", name)
+        assert capsys.readouterr().err == "warning: a: odd [SAME_RUN]\n"
+    assert capsys.readouterr().err == "warning: b and c: odd [SAME_RUN]\n"
