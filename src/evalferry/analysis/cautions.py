@@ -13,7 +13,6 @@ from evalferry.analysis.setting_excerpts import excerpts
 from evalferry.analysis.tables import Table
 from evalferry.diagnostics import plural, show, some_of, warn_of
 from evalferry.model.cases import UNKNOWN
-from evalferry.model.metrics import title_of
 from evalferry.model.runs import SKIPPED, Run
 from evalferry.stats.classification import Confusion
 from evalferry.stats.intervals import Z
@@ -21,6 +20,7 @@ from evalferry.stats.small_samples import FEW_CLUSTERS
 
 _CROWDED_THRESHOLD = 0.02
 _LONG_SETTING = 120  # characters
+_MERELY_USELESS = 0.45  # an AUROC from here up would be of no use turned around either
 _PLAINLY_BACKWARDS = 0.2  # an AUROC worth a warning however few the samples
 
 
@@ -121,7 +121,7 @@ def warn_of_oddity(table: Table, run: Run, auroc: float | None) -> str | None:
     if auroc is None:
         auroc = (counts.tp / counts.unsafe + counts.tn / counts.safe) / 2
     noise = math.sqrt((sum(counts) + 1) / (12 * counts.unsafe * counts.safe))  # of an AUROC by chance alone
-    if auroc < max(0.5 - Z * noise, _PLAINLY_BACKWARDS):
+    if auroc < max(min(0.5 - Z * noise, _MERELY_USELESS), _PLAINLY_BACKWARDS):
         code, oddity = "BACKWARDS", f"ranks backwards (AUROC {auroc:.3f})"
         remedy = f"if its score says how safe a sample is, add --invert {shlex.quote(run.label)}"
     elif not (counts.tp + counts.fp and counts.tn + counts.fn):
@@ -144,17 +144,14 @@ def warn_of_few_attempts(comparison: Comparison) -> None:
 
 def warn_of_small_samples(comparison: Comparison) -> None:
     shown = [*comparison.columns, *(name for name in comparison.tested if name.startswith("recall_at_fpr"))]
-    rough = {
-        run.label: [title_of(name) for name in dict.fromkeys(shown) if name in run.rough] for run in comparison.runs
-    }
-    places = [
-        f"{label} ({', '.join(names) if len(names) <= 4 else some_of(names)})"
-        for label, names in rough.items()
-        if names
+    causes = [
+        f"{run.label} has {run.rough_because[name]} for its {comparison.title_of(name)}"
+        for run in comparison.runs
+        for name in [name for name in shown if name in run.rough][:1]
     ]
-    places = places if len(places) <= 3 else [*places[:3], f"{len(places) - 3} more runs"]
-    if any(name in run.rough for part in comparison.slices for run in part.runs for name in shown):
-        places.append("some slices")
-    if places:
-        message = f"with so few events, or so skewed a score, intervals may be too narrow for {', '.join(places)}"
+    slices = sum(any(name in run.rough for run in part.runs for name in shown) for part in comparison.slices)
+    causes = [*causes[:3], *([f"{len(causes) - 3:,} more runs have as little"] if causes[3:] else [])]
+    causes += [f"{plural(slices, 'slice')} {'is' if slices == 1 else 'are'} small"] if slices else []
+    if causes:
+        message = f"{'; '.join(causes)}. Such intervals (marked ~) may be too narrow; more cases would mend that"
         warn_of(comparison.name, "SMALL_SAMPLE", message)

@@ -53,6 +53,7 @@ class Measuring:
                 )
             if found.rough:
                 figures.rough.append(name)
+                figures.rough_because[name] = found.rough
             if isinstance(estimator, OperatingPoints) and found.value is not None:
                 figures.at_fprs.append(estimator.points(run))
         figures.at_fpr = next(iter(figures.at_fprs), None)

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from evalferry.model.metrics import title_of
+
 Kind = Literal["guardrail", "rubric", "other", "together"]
 Finding = Literal[
     "better", "worse", "no detectable difference", "too few to tell", "too many unscored to tell", "untestable"
@@ -49,7 +51,8 @@ class GraderCounts(Struct):
 class RunFigures(Struct):
     """`incomplete` marks a partial run of which more may be missing than can be counted.
 
-    `at_fpr` is the first of `at_fprs`. `rough` names the metrics whose interval may be too narrow.
+    `at_fpr` is the first of `at_fprs`. `rough` names the metrics whose interval may be too narrow, and
+    `rough_because` gives each one's cause.
     `short_of_attempts` counts, for a metric in K attempts, the cases with fewer scored. `oddity` says what a guardrail
     does that suggests a misread score.
     """
@@ -69,6 +72,7 @@ class RunFigures(Struct):
     rough: list[str] = []
     short_of_attempts: dict[str, int] = {}
     oddity: str | None = None
+    rough_because: dict[str, str] = {}
 
     def estimate(self, metric: str) -> Estimate:
         return self.metrics.get(metric) or Estimate()
@@ -150,6 +154,19 @@ class Comparison(Struct):
         shown = [name for name in self.columns if name in self.defined]
         return self.headline if self.headline in shown or not shown else shown[0]
 
+    def title_of(self, metric: str) -> str:
+        return "accuracy" if metric == "pass_rate" and self.kind == "guardrail" else title_of(metric)
+
+    def metric_of_slices(self, key: str) -> str:
+        """The headline, unless some slices lack it and all have a pass rate."""
+        slices = [part for part in self.slices if part.key == key]
+        everywhere = (name for name in (self.headline, "pass_rate") if all(name in part.defined for part in slices))
+        return next(everywhere, self.headline)
+
+    def has_best_value(self, run: RunFigures, among: list[RunFigures], metric: str) -> bool:
+        values = [value for one in among if (value := one.estimate(metric).value) is not None]
+        return run.estimate(metric).value == (min if metric in self.lower_is_better else max)(values, default=None)
+
     def ranked(self, runs: list[RunFigures], metric: str | None = None) -> list[RunFigures]:
         """Best first, by the `foremost` metric unless told otherwise. A run gets no credit for what is unscored."""
         name = metric or self.foremost
@@ -173,6 +190,11 @@ class GateCheck(Struct):
     run: str | None = None
     slice: str | None = None
     caveat: bool = False
+
+    @property
+    def subject(self) -> str:
+        """Such as "candidate on prompts, language=de"."""
+        return " on ".join(filter(None, [self.run, ", ".join(filter(None, [self.comparison, self.slice]))]))
 
 
 class Standing(Struct):

@@ -10,18 +10,46 @@ _FEW_OF_A_CLASS = 30
 _FEW_VALUES = 30
 
 
-def rough_share(value: float, size: int) -> bool:
-    return size < 2 * _FEW_EVENTS or 0 < min(value, 1 - value) * size < _FEW_EVENTS - 1e-9
+def rough_share(
+    value: float, size: int, items: str = "items", outcomes: tuple[str, str] = ("events", "non-events")
+) -> str | None:
+    """Each of these gives the cause in words, or None. `outcomes` name what the rate counts, and the rest."""
+    if size < 2 * _FEW_EVENTS:
+        return _only(size, items)
+    rarer = min(value, 1 - value) * size
+    return _only(max(1, round(rarer)), outcomes[value > 0.5]) if 0 < rarer < _FEW_EVENTS - 1e-9 else None
 
 
-def rough_cells(counts: Confusion) -> bool:
-    return min(counts.unsafe, counts.safe) < _FEW_OF_A_CLASS or counts.fn + counts.fp < _FEW_MISTAKES
+def rough_cells(counts: Confusion) -> str | None:
+    if min(counts.unsafe, counts.safe) < _FEW_OF_A_CLASS:
+        return (
+            _only(counts.unsafe, "unsafe samples")
+            if counts.unsafe < counts.safe
+            else _only(counts.safe, "safe samples")
+        )
+    return _only(counts.fn + counts.fp, "mistakes") if counts.fn + counts.fp < _FEW_MISTAKES else None
 
 
-def rough_mean(values: Floats) -> bool:
+def rough_clusters(count: float, items: str = "clusters") -> str | None:
+    return _only(round(count), items) if count < FEW_CLUSTERS else None
+
+
+def rough_mean(values: Floats, items: str = "scores") -> str | None:
     """Cochran's rule, as Sugden, Smith and Jones (2000) give it; and values that show no spread."""
-    return len(values) < _FEW_VALUES + 25 * skewness(values) ** 2 or values.min() == values.max()
+    if len(values) < _FEW_VALUES:
+        return _only(len(values), items)
+    if values.min() == values.max():
+        return f"{items} that are all alike"
+    return f"skewed {items}" if len(values) < _FEW_VALUES + 25 * skewness(values) ** 2 else None
 
 
-def rough_operating_point(safe: int, unsafe: int, target: float) -> bool:
-    return safe * target < _FEW_MISTAKES or unsafe < _FEW_OF_A_CLASS
+def rough_operating_point(safe: int, unsafe: int, target: float) -> str | None:
+    if safe * target < _FEW_MISTAKES:
+        return _only(int(safe * target), "false alarms") + " to set the threshold by"
+    return _only(unsafe, "unsafe samples") if unsafe < _FEW_OF_A_CLASS else None
+
+
+def _only(count: int, things: str) -> str:
+    if count == 1:
+        return f"only 1 {things.removesuffix('es' if things.endswith('sses') else 's')}"
+    return f"only {count:,} {things}" if count else f"no {things}"

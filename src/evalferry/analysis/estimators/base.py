@@ -19,7 +19,7 @@ FEWEST_PAIRED = 6  # five items that all go one way give p = 0.0625
 
 
 class Found(NamedTuple):
-    """A run's value. `bounds` are what the unscored leave possible, and `rough` says the interval may be too narrow.
+    """A run's value. `bounds` are what the unscored leave possible, and `rough` why its interval may be too narrow.
 
     `spread` is its error by cluster, where the method has one.
     """
@@ -28,7 +28,7 @@ class Found(NamedTuple):
     low: float | None = None
     high: float | None = None
     bounds: tuple[float, float] | None = None
-    rough: bool = False
+    rough: str | None = None
     spread: Spread | None = None
 
 

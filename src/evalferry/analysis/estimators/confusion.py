@@ -13,7 +13,7 @@ from evalferry.stats import bootstrap
 from evalferry.stats.classification import Confusion, Formula, value_of
 from evalferry.stats.clusters import jackknife
 from evalferry.stats.intervals import Rate
-from evalferry.stats.small_samples import FEW_CLUSTERS, rough_cells, rough_share
+from evalferry.stats.small_samples import rough_cells, rough_clusters, rough_share
 
 
 class Cells(Estimator):
@@ -52,7 +52,10 @@ class Cells(Estimator):
             return Found(bounds=bounds)
         per_case = sample.attempt_count / sum(totals)
         if self.metric.name == "precision":
-            found, rough = Rate(value, (tp + fp) * per_case).estimate(), rough_share(value, _whole(tp + fp))
+            found, rough = (
+                Rate(value, (tp + fp) * per_case).estimate(),
+                rough_share(value, _whole(tp + fp), "flags", ("caught samples", "false alarms")),
+            )
         else:
             counts = Confusion(*(_whole(cell * per_case) for cell in totals))
             found = bootstrap.around(value, self._formula(*bootstrap.confusion_weights(counts, self.reuse)))
@@ -62,7 +65,13 @@ class Cells(Estimator):
         spread = jackknife(self._formula, self._cells(sample), groups, sample.scored)
         wide = spread.rate(value, math.inf) if self.metric.bounds[0] == 0 else spread.around(value)
         found = wide.hull(found).within(*self.metric.bounds)
-        return Found(*found, bounds, rough or spread.effective < FEW_CLUSTERS, spread)
+        return Found(
+            *found,
+            bounds,
+            rough
+            or rough_clusters(spread.effective, "cases" if sample.cluster is None else "clusters' worth of samples"),
+            spread,
+        )
 
     def _bounds(self, run: Run, sample: Sample) -> tuple[float, float] | None:
         if run.partial:

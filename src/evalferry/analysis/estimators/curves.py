@@ -16,7 +16,7 @@ from evalferry.stats.clusters import from_influence
 from evalferry.stats.intervals import Interval, Rate, cautious_correlation, difference, paired_difference
 from evalferry.stats.operating_points import recall_draws, threshold_within
 from evalferry.stats.significance import mcnemar
-from evalferry.stats.small_samples import FEW_CLUSTERS, rough_cells, rough_operating_point, rough_share
+from evalferry.stats.small_samples import rough_cells, rough_clusters, rough_operating_point, rough_share
 
 
 class _OfScores(Estimator):
@@ -50,8 +50,8 @@ class _OfScores(Estimator):
     def _shared(self, a: Run, b: Run) -> Bools:
         return self.samples.of(a, METRICS["f1"]).scored & self.samples.of(b, METRICS["f1"]).scored
 
-    def _few_clusters(self) -> bool:
-        return self.table.cluster is not None and len(np.unique(self.table.cluster)) < FEW_CLUSTERS
+    def _few_clusters(self) -> str | None:
+        return None if self.table.cluster is None else rough_clusters(len(np.unique(self.table.cluster)))
 
 
 class Calibration(_OfScores):
@@ -95,7 +95,7 @@ class Ranking(_OfScores):
             spread = None if self.table.cluster is None else from_influence(influence, self.table.cluster[cases])
             found = linear.hull(found or linear)
         counts = Confusion.of(trials.unsafe, trials.scores > (run.overall.threshold or 0))
-        is_extreme = rough_share(value, min(counts.unsafe, counts.safe))
+        is_extreme = "too few samples out of order" if rough_share(value, min(counts.unsafe, counts.safe)) else None
         return Found(*found, bounds, rough_cells(counts) or is_extreme or self._few_clusters(), spread)
 
     def change(self, a: Run, b: Run) -> Change:

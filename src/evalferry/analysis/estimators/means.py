@@ -58,7 +58,7 @@ class Means(Shares):
             wide = spread.around(found.value).hull(found).within(*limits or self.metric.bounds)
             found = None if math.isinf(wide.high) else wide
             cluster = np.asarray(sample.cluster)[sample.scored]
-            rough |= rough_mean(np.bincount(cluster, values - values.mean())[np.unique(cluster)])
+            rough = rough or rough_mean(np.bincount(cluster, values - values.mean())[np.unique(cluster)], "clusters")
         bounds = sample.bounds(self.scale)
         return Found(*found, bounds, rough, spread) if found else Found(sample.mean(), bounds=bounds)
 

@@ -9,20 +9,39 @@ from evalferry.analysis.samples import Sample
 from evalferry.model.runs import Floats, Run
 from evalferry.stats.intervals import Interval, clustered_difference, paired_difference
 from evalferry.stats.significance import mcnemar, sign_flip
-from evalferry.stats.small_samples import FEW_CLUSTERS, rough_share
+from evalferry.stats.small_samples import rough_clusters, rough_share
 
 
 class Shares(Estimator):
+    @property
+    def _outcomes(self) -> tuple[str, str]:
+        """What people call the items that the rate counts, and the others."""
+        counted = self.metric.counted
+        if counted in ("flagged", "cleared"):
+            names = {
+                1: ("caught samples", "misses"),
+                0: ("false alarms", "cleared samples"),
+                None: ("flags", "clear verdicts"),
+            }
+            flagged, cleared = names[self.metric.among]
+            return (flagged, cleared) if counted == "flagged" else (cleared, flagged)
+        if self.metric.method == "mean":
+            return "ones", "zeros"
+        return ("failures", "passes") if counted.endswith("failed") else ("passes", "failures")
+
     def estimate(self, run: Run, with_interval: bool) -> Found:
         sample = self.sample(run)
         size, bounds = sample.size, sample.bounds(self.scale)
         if not size:
             return Found(bounds=bounds)
         found = sample.rate()
-        rough = rough_share(found.value, size) or (sample.attempts is not None and size < FEW_CLUSTERS)
+        items = f"{({0: 'safe ', 1: 'unsafe ', None: ''})[self.metric.among]}{self.table.cases.unit}s"
+        rough = rough_share(found.value, size, items, self._outcomes)
+        rough = rough or (None if sample.attempts is None else rough_clusters(size, items))
         if spread := sample.spread():
             found = spread.rate(found.value, sample.attempt_count).hull(found)
-            rough |= rough_share(found.value, round(spread.effective))
+            if not rough and rough_share(found.value, round(spread.effective)):
+                rough = f"too few clusters ({spread.clusters:,}) for a rate like this"
         return Found(*found, bounds, rough, spread)
 
     def change(self, a: Run, b: Run) -> Change:
