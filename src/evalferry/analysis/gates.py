@@ -10,10 +10,21 @@ from evalferry.analysis.request import UNSCORED, Request
 from evalferry.analysis.results import Comparison, GateCheck, Pair, RunFigures
 from evalferry.analysis.tables import Table
 from evalferry.diagnostics import plural, show
-from evalferry.model.metrics import metric_named, title_of
+from evalferry.model.metrics import metric_named
 
 _REGRESSION = "--fail-on-regression"
 _WORTH_SAYING = 0.01  # a smaller loss that the unscored could hide gives a regression gate no caveat
+# For a rate, the two counts that make it: of its events, and of the rest.
+_COUNTED = {
+    **dict.fromkeys(("recall", "sensitivity"), ("tp", "fn")),
+    **dict.fromkeys(("pass_rate", "accuracy"), ("passed", "failed")),
+    "fnr": ("fn", "tp"),
+    "fpr": ("fp", "tn"),
+    "specificity": ("tn", "fp"),
+    "precision": ("tp", "fp"),
+    "fail_rate": ("failed", "passed"),
+    "flag_rate": ("flagged", "clear"),
+}
 _ROUNDING = 1e-12  # what adding up fractions may cost a value that meets its bound exactly
 
 
@@ -111,7 +122,7 @@ def _parts(gate: str, comparison: Comparison, request: Request) -> Iterator[_Par
 
 
 def _bound(part: _Part, metric: str, bound: float, is_min: bool) -> Iterator[GateCheck]:
-    title = title_of(metric)
+    title = part.comparison.title_of(metric)
     if metric not in part.defined:
         yield from part.skip(f"{title} is undefined here")
         return
@@ -125,11 +136,25 @@ def _bound(part: _Part, metric: str, bound: float, is_min: bool) -> Iterator[Gat
             yield part.fail(f"its results give no {title}", run.label)
         elif not holds(found.value):
             shown = f"{found.value:.4f}" if round(found.value, 4) != round(bound, 4) else repr(found.value)
-            yield part.fail(f"{title} is {shown}", run.label)
+            yield part.fail(f"{title} is {shown}{_counts(part, run, metric)}", run.label)
         else:
             worst = found.value if found.bounds is None else found.bounds[0 if is_min else 1]
             doubt = None if holds(worst) else f"the unscored could make it {worst:.4f}"
-            yield part.pass_(f"{title} is {found.value:.4f}", run.label, doubt)
+            yield part.pass_(f"{title} is {found.value:.4f}{_counts(part, run, metric)}", run.label, doubt)
+
+
+def _counts(part: _Part, run: RunFigures, metric: str) -> str:
+    """A slice may be tiny, so its gate says what the figure rests on."""
+    if part.slice is None:
+        return ""
+    events, others = _COUNTED.get(metric, ("", ""))
+    if events in run.counts and run.scored_trials == run.scored:
+        return f" ({run.counts[events]:,} of {run.counts[events] + run.counts[others]:,})"
+    return f" (on {plural(run.scored, run.unit)})"
+
+
+def _shared(part: _Part, pair: Pair) -> str:
+    return "" if part.slice is None else f", on {plural(pair.shared, part.comparison.unit)}"
 
 
 def _hidden_loss(pair: Pair, comparison: Comparison) -> float:
@@ -141,7 +166,7 @@ def _hidden_loss(pair: Pair, comparison: Comparison) -> float:
 
 def _tolerance(part: _Part, metric: str, allowed: float) -> Iterator[GateCheck]:
     """Passes only if the difference's interval rules out a loss this large."""
-    title, comparison = title_of(metric), part.comparison
+    title, comparison = part.comparison.title_of(metric), part.comparison
     if metric not in part.defined:
         yield from part.skip(f"{title} is undefined here")
         return
@@ -154,7 +179,7 @@ def _tolerance(part: _Part, metric: str, allowed: float) -> Iterator[GateCheck]:
             yield part.fail(f"too few {items} are shared with {comparison.baseline} to test {title}", label)
             continue
         least, most = (pair.low, pair.high) if metric in comparison.lower_is_better else (-pair.high, -pair.low)
-        change = f"({pair.difference:+.3f}, {pair.low:+.3f} to {pair.high:+.3f})"
+        change = f"({pair.difference:+.3f}, {pair.low:+.3f} to {pair.high:+.3f}{_shared(part, pair)})"
         if most < allowed:
             hidden = _hidden_loss(pair, comparison)
             doubt = f"the unscored could hide a loss of {hidden:.2g}" if hidden > allowed else None
@@ -196,7 +221,7 @@ def _regressions(part: _Part, request: Request) -> Iterator[GateCheck]:
             name for name in known if name in by_label[label].metrics and by_label[label].metrics[name].value is None
         ]
         if lacking and part.slice is None and by_label[label].scored:
-            reason = f"its results give no {title_of(lacking[0])}, unlike those of {comparison.baseline}"
+            reason = f"its results give no {comparison.title_of(lacking[0])}, unlike those of {comparison.baseline}"
             yield part.fail(reason, label)
         yield from _regression(part, label, pairs)
 
@@ -205,11 +230,12 @@ def _regression(part: _Part, label: str, pairs: list[Pair]) -> Iterator[GateChec
     """A loss on what was scored counts even where the unscored could reverse it: they never open a gate."""
     comparison, baseline = part.comparison, part.comparison.baseline
     losses = [
-        f"{title_of(pair.metric)} ({pair.difference:+.3f}, adjusted p = {pair.p_adjusted:.2g})"
+        f"{comparison.title_of(pair.metric)} "
+        f"({pair.difference:+.3f}, adjusted p = {pair.p_adjusted:.2g}{_shared(part, pair)})"
         for pair in pairs
         if is_significant(pair) and is_loss(pair, comparison.lower_is_better)
     ]
-    untested = [title_of(pair.metric) for pair in pairs if pair.finding == "untestable"]
+    untested = [comparison.title_of(pair.metric) for pair in pairs if pair.finding == "untestable"]
     items = "clusters" if comparison.cluster else f"{comparison.unit}s"
     if len(untested) == len(pairs):
         yield part.fail(f"too few {items} are shared with {baseline} for any test to show a regression", label)
@@ -223,7 +249,7 @@ def _regression(part: _Part, label: str, pairs: list[Pair]) -> Iterator[GateChec
     if any(pair.finding == "too few to tell" for pair in pairs):
         doubt = "the data are too few to rule it out"
     elif (hidden := _hidden_loss(worst, comparison)) > _WORTH_SAYING:
-        doubt = f"the unscored could hide a loss of {hidden:.2g} in {title_of(worst.metric)}"
+        doubt = f"the unscored could hide a loss of {hidden:.2g} in {comparison.title_of(worst.metric)}"
     yield part.pass_(f"not significantly worse than {baseline}", label, doubt)
 
 

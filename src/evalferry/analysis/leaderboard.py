@@ -2,13 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec import Struct
 
 from evalferry.analysis.estimators import estimator_for
-from evalferry.analysis.matchups import podium
+from evalferry.analysis.matchups import best_runs
 from evalferry.analysis.results import Comparison, Estimate, Pair, Standing
 from evalferry.analysis.samples import Samples
 from evalferry.analysis.tables import Table
@@ -18,16 +19,33 @@ from evalferry.stats.clusters import from_shifts
 from evalferry.stats.intervals import Interval, difference
 from evalferry.stats.ranks import mean_if_errors_add_up, mean_of, rank_range
 
+_MOST_SHARED = 3
+
+
+class SharedDatasets(Struct):
+    """Some datasets, and how the models that have all of them stand there."""
+
+    datasets: list[str]
+    standings: list[Standing]
+
+    @property
+    def labels(self) -> list[str]:
+        return [standing.label for standing in self.standings]
+
 
 @dataclass
 class Leaderboard:
-    """`rows` pairs each dataset with its metric, and `averaged` names those in the mean."""
+    """`rows` pairs each dataset with its metric, and `averaged` names those in the mean.
+
+    `shared` ranks models on the sets of datasets that they have in common, the most models first.
+    """
 
     rows: list[tuple[Comparison, str]] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
     averaged: list[str] = field(default_factory=list)
     standings: list[Standing] = field(default_factory=list)
     wins: Counter[str] = field(default_factory=Counter)
+    shared: list[SharedDatasets] = field(default_factory=list)
 
 
 def leaderboard_of(comparisons: list[Comparison], asked: list[str], tables: Sequence[Table] = ()) -> Leaderboard:
@@ -45,7 +63,7 @@ def leaderboard_of(comparisons: list[Comparison], asked: list[str], tables: Sequ
         return Leaderboard()
     board = Leaderboard([(one, next((name for name in asked if name in one.columns), one.headline)) for one in shown])
     for one, metric in board.rows:
-        board.wins.update(sorted(podium(one, metric, one.runs)[0])[:1])
+        board.wins.update(_winner(one, metric, uses))
 
     is_one_metric = len({metric for _, metric in board.rows}) == 1
     has: dict[str, list[tuple[Comparison, str]]] = {}
@@ -60,10 +78,36 @@ def leaderboard_of(comparisons: list[Comparison], asked: list[str], tables: Sequ
         ranked = [label for label, some in names.items() if some == widest]
         board.averaged, board.standings = list(widest), _standings(ranked, has[ranked[0]], board.wins, tables)
         if left_out := [label for label, some in names.items() if some != widest and set(some) & set(widest)]:
-            warn("NOT_RANKED", f"not ranked, for lack of some of the {len(widest)} datasets: {some_of(left_out, 6)}")
+            message = f"the mean over {len(widest)} datasets leaves out {some_of(left_out, 6)}, for lack of some"
+            warn("NOT_RANKED", f"{message}; --dataset narrows the set")
+    for datasets, labels in _common_datasets(names):
+        if datasets == board.averaged:
+            board.shared.append(SharedDatasets(datasets, board.standings))
+        else:
+            rows = [(one, metric) for one, metric in board.rows if one.name in datasets]
+            wins = Counter(label for one, metric in rows for label in _winner(one, metric, labels))
+            board.shared.append(SharedDatasets(datasets, _standings(labels, rows, wins, tables)))
     rest = (run.label for one, metric in board.rows for run in one.ranked(one.runs, metric))
     board.labels = list(dict.fromkeys([*(standing.label for standing in board.standings), *rest]))
     return board
+
+
+def _winner(comparison: Comparison, metric: str, labels: Collection[str]) -> list[str]:
+    """None or one: a tie goes to the first by name."""
+    return sorted(best_runs(comparison, metric, [run for run in comparison.runs if run.label in labels]))[:1]
+
+
+def _common_datasets(datasets_of: dict[str, tuple[str, ...]]) -> list[tuple[list[str], list[str]]]:
+    """Sets of datasets, each with the models that have all of it: what all share, and what each model has."""
+    sets = list(dict.fromkeys(datasets_of.values()))
+    everyones = tuple(name for name in next(iter(sets), ()) if all(name in other for other in sets))
+    found = [
+        (list(some), [label for label, own in datasets_of.items() if set(some) <= set(own)])
+        for some in dict.fromkeys([everyones, *sets])
+        if some
+    ]
+    rivals = [(some, labels) for some, labels in found if len(labels) > 1]
+    return sorted(rivals, key=lambda one: (-len(one[1]), -len(one[0]), one[0]))[:_MOST_SHARED]
 
 
 def _is_rate(name: str) -> bool:

@@ -1,13 +1,13 @@
 """What the data support, in words."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from evalferry.analysis.results import Comparison, Finding, Pair, RunFigures
 from evalferry.diagnostics import joined
-from evalferry.model.metrics import METRICS, base_of, title_of
+from evalferry.model.metrics import METRICS, base_of
 
 _OPPOSITE: dict[Finding, Finding] = {"better": "worse", "worse": "better"}
 _ORDER = {name: place for place, name in enumerate(METRICS)}
@@ -22,6 +22,7 @@ class Matchup:
     pairs: list[Pair]
     sentence: str
     advice: str
+    titles: dict[str, str]
 
 
 def matchups(
@@ -45,7 +46,13 @@ def matchups(
         by_runs.setdefault((pair.a, pair.b), []).append(pair)
     order = sorted(by_runs, key=lambda labels: (rank[labels[1]], rank[labels[0]]))
     return [
-        Matchup(*labels, by_runs[labels], _sentence(by_runs[labels], comparison), _advice(by_runs[labels], comparison))
+        Matchup(
+            *labels,
+            pairs=by_runs[labels],
+            sentence=_sentence(by_runs[labels], comparison),
+            advice=_advice(by_runs[labels], comparison),
+            titles={pair.metric: comparison.title_of(pair.metric) for pair in by_runs[labels]},
+        )
         for labels in order
     ]
 
@@ -66,7 +73,7 @@ def finding_in_words(pair: Pair) -> str:
 
 def _sentence(pairs: list[Pair], comparison: Comparison) -> str:
     def titles(*findings: Finding) -> str:
-        return joined([title_of(pair.metric) for pair in pairs if pair.finding in findings])
+        return joined([comparison.title_of(pair.metric) for pair in pairs if pair.finding in findings])
 
     if not any(pair.shared for pair in pairs):
         return f"no scored {'task' if comparison.unit == 'session' else comparison.unit} in common"
@@ -95,29 +102,30 @@ def _advice(pairs: list[Pair], comparison: Comparison) -> str:
         return ""
     among = {0: "safe ", 1: "unsafe ", None: ""}[METRICS[base_of(pair.metric)].among]
     items = f"{'' if comparison.cluster else among}{_unit(comparison)}s{'' if comparison.cluster else ' in each run'}"
-    what = f" in {title_of(pair.metric)}" if len(pairs) > 1 else ""
+    what = f" in {comparison.title_of(pair.metric)}" if len(pairs) > 1 else ""
     return f"About {pair.needed:,} {items} would show a difference of {pair.needed_for:g}{what}."
 
 
-def podium(comparison: Comparison, metric: str, runs: Sequence[RunFigures]) -> tuple[list[str], list[str]]:
-    """The labels with the best value, and with the next best. A lead that rests on unscored items is none."""
-    ranked = [run for run in comparison.ranked(list(runs), metric) if run.estimate(metric).value is not None]
-    if len(ranked) < 2 or comparison.kind == "together":
-        return [], []
-    lower, places = metric in comparison.lower_is_better, list[list[str]]()
-    while ranked and len(places) < 2:
-        first = ranked[0].estimate(metric)
-        if first.value != (min if lower else max)(run.estimate(metric).value or 0 for run in ranked):
-            break
-        same = [
-            run
-            for run in ranked
-            if (run.estimate(metric).value, run.estimate(metric).bounds) == (first.value, first.bounds)
-        ]
-        places.append([run.label for run in same])
-        ranked = [run for run in ranked if run.label not in places[-1]]
-    best, second = [*places, [], []][:2]
-    return best, second
+def best_runs(comparison: Comparison, metric: str, runs: list[RunFigures]) -> list[str]:
+    """The labels with the best value. A lead that rests on unscored items is none."""
+    ranked = [run for run in comparison.ranked(runs, metric) if run.estimate(metric).value is not None]
+    if len(ranked) < 2 or comparison.kind == "together" or not comparison.has_best_value(ranked[0], ranked, metric):
+        return []
+    standing = {run.label: (run.estimate(metric).value, run.estimate(metric).bounds) for run in ranked}
+    return [label for label, own in standing.items() if own == standing[ranked[0].label]]
+
+
+def sole_leader(comparison: Comparison, metric: str, runs: list[RunFigures], pairs: list[Pair]) -> str | None:
+    """The run that tests show to be ahead of every other that has a value."""
+    best = best_runs(comparison, metric, runs)
+    if len(best) != 1:
+        return None
+    beaten = {
+        pair.a if pair.finding == "better" else pair.b
+        for pair in pairs
+        if pair.metric == metric and best[0] == {"better": pair.b, "worse": pair.a}.get(pair.finding)
+    }
+    return best[0] if len(beaten) == sum(run.estimate(metric).value is not None for run in runs) - 1 else None
 
 
 def set_apart(reference: str, metric: str, pairs: list[Pair]) -> set[str]:

@@ -12,10 +12,11 @@ from evalferry.analysis.results import GateCheck
 from evalferry.diagnostics import Diagnostic
 from evalferry.options import Format, check_choice
 from evalferry.render import html, latex, markdown, terminal
-from evalferry.render.blocks import Block, Notices
+from evalferry.render.blocks import Block, Notices, Verdict
 from evalferry.render.phrases import gate_lines
 from evalferry.render.text import printable, wrapped
 from evalferry.render.tidy import csv_text
+from evalferry.render.verdicts import verdict_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Detail = Literal["brief", "usual", "full"]
@@ -36,6 +37,21 @@ class Answer(ABC):
     def rows(self) -> list[dict[str, Any]]:
         """What `--format csv` prints, as dicts that a data frame can be made from."""
 
+    @abstractmethod
+    def _findings(self) -> Sequence[str]:
+        """The verdict's sentences, the most telling first."""
+
+    def _doubt(self) -> str | None:
+        return None
+
+    def _verdict(self) -> Verdict:
+        return verdict_of(self._findings(), self._gates(), self.warnings, self._doubt())
+
+    @property
+    def verdict(self) -> list[str]:
+        """The answer in at most five lines."""
+        return self._verdict().lines
+
     def _gates(self) -> Sequence[GateCheck]:
         return ()
 
@@ -49,7 +65,8 @@ class Answer(ABC):
 
     def to_dict(self) -> dict[str, Any]:
         """What `--format json` prints."""
-        return dict(msgspec.to_builtins(self._fields())) | {"warnings": [_plain(one) for one in self.warnings]}
+        fields = {"verdict": self.verdict, **msgspec.to_builtins(self._fields())}
+        return fields | {"warnings": [_plain(one) for one in self.warnings]}
 
     def render(self, format: Format = "table", *, all_pairs: bool = False) -> str:
         """The text that the command prints. `all_pairs` adds the pairs and slices that it otherwise sums up."""
@@ -61,15 +78,15 @@ class Answer(ABC):
             cells = ([printable(cell) if type(cell) is str else cell for cell in row.values()] for row in rows)
             return csv_text([list(rows[0]) if rows else [], *cells]).replace("\r\n", "\n").removesuffix("\n")
         if format == "table":
-            return terminal.write(self._blocks("full" if all_pairs else "brief"))
-        blocks = [Notices(self._gate_lines(), ()), *self._blocks("full" if all_pairs else "usual")]
+            return terminal.write([self._verdict(), *self._blocks("full" if all_pairs else "brief")])
+        blocks = [self._verdict(), Notices(self._gate_lines(), ()), *self._blocks("full" if all_pairs else "usual")]
         return (markdown if format == "markdown" else latex).write([*blocks, Notices((), self.warnings)])  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:
         return "\n".join([self.render(), *map(wrapped, self._gate_lines())])
 
     def _repr_html_(self) -> str:
-        return html.write([Notices(self._gate_lines(), self.warnings), *self._blocks("brief")])
+        return html.write([self._verdict(), Notices(self._gate_lines(), self.warnings), *self._blocks("brief")])
 
 
 def flat(struct: msgspec.Struct, **lists: int) -> dict[str, Any]:

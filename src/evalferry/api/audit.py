@@ -20,8 +20,9 @@ from evalferry.files.output import Output
 from evalferry.files.sheets import Label, check_replaceable, fitted, read_labels
 from evalferry.model.cases import UNKNOWN
 from evalferry.options import PathLike, Paths, as_list, whole
-from evalferry.render.blocks import Block, Sentence
+from evalferry.render.blocks import Block
 from evalferry.render.question_blocks import audit_blocks
+from evalferry.render.question_verdicts import audit_findings
 from evalferry.render.tidy import csv_text
 from evalferry.sources.discovery import Inputs
 
@@ -59,6 +60,9 @@ class Audits(Answer):
     def _gates(self) -> Sequence[GateCheck]:
         return self.gates
 
+    def _findings(self) -> Sequence[str]:
+        return audit_findings(self.audits)
+
     def _fields(self) -> dict[str, Any]:
         return {"audits": self.audits, "gates": self.gates, "passed": self.passed}
 
@@ -81,12 +85,15 @@ class Sheet(Answer):
     def _fields(self) -> dict[str, Any]:
         return {"path": str(self.path), "count": self.count, "labelled": self.labelled}
 
-    def _blocks(self, detail: Detail) -> Iterable[Block]:
+    def _findings(self) -> Sequence[str]:
         kept = f", {self.labelled:,} of them labelled already" if self.labelled else ""
-        yield Sentence(
-            f"Wrote {plural(self.count, 'item')} to {self.path}{kept}. "
-            "Under label, put yes (flag it) or no; then pass it with --labels."
-        )
+        return [
+            f"Wrote {plural(self.count, 'item')} to {self.path}{kept}.",
+            "Under label, put yes (flag it) or no; then pass it with --labels.",
+        ]
+
+    def _blocks(self, detail: Detail) -> Iterable[Block]:
+        return ()
 
 
 @public

@@ -18,6 +18,7 @@ from evalferry.diagnostics import Diagnostic, EvalferryError, current_log, error
 from evalferry.options import FlagMeans, PairBy, PathLike, as_list
 from evalferry.render.blocks import Block
 from evalferry.render.comparison_blocks import layout, tidy_rows
+from evalferry.render.leads import doubt_of, findings_of
 from evalferry.sources.discovery import Inputs
 from evalferry.sources.loader import Loader
 from evalferry.sources.registry import Reading
@@ -45,9 +46,16 @@ class Comparisons(Answer):
     def _gates(self) -> Sequence[GateCheck]:
         return self.gates
 
+    def _findings(self) -> Sequence[str]:
+        return findings_of(self.comparisons, self._board)
+
+    def _doubt(self) -> str | None:
+        return doubt_of(self.comparisons)
+
     def _fields(self) -> dict[str, Any]:
         board = {"leaderboard": self.leaderboard, "leaderboard_datasets": self._board.averaged}
-        return {"comparisons": self.comparisons, "gates": self.gates, "passed": self.passed, **board}
+        shared = {"leaderboards_on_shared_datasets": self._board.shared}
+        return {"comparisons": self.comparisons, "gates": self.gates, "passed": self.passed, **board, **shared}
 
     def _blocks(self, detail: Detail) -> Iterable[Block]:
         return layout(self.comparisons, self._board, self._asked, detail == "brief", detail == "full")

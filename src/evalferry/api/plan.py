@@ -1,6 +1,6 @@
 """`evalferry.plan`: how many items it takes to show a difference."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from evalferry.diagnostics import Diagnostic, current_log, error, public, usage_
 from evalferry.options import finite, share
 from evalferry.render.blocks import Block
 from evalferry.render.question_blocks import plan_blocks
+from evalferry.render.question_verdicts import plan_findings
 from evalferry.sources.discovery import Inputs
 
 
@@ -37,6 +38,9 @@ class Plan(Answer):
 
     def rows(self) -> list[dict[str, Any]]:
         return list(map(flat, self.plans))
+
+    def _findings(self) -> Sequence[str]:
+        return list(plan_findings(self.plans, self.rate, self.power))
 
     def _fields(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("needed", "detectable", "rate", "power", "plans")}

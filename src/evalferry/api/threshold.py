@@ -1,17 +1,19 @@
 """`evalferry.threshold`: a threshold to deploy, with a guarantee."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from evalferry.analysis.request import Request
+from evalferry.analysis.results import GateCheck
 from evalferry.analysis.thresholds import Threshold, thresholds_of
 from evalferry.api.answers import Answer, Detail, flat
-from evalferry.api.compare import load_tables
+from evalferry.api.compare import load_tables, strict_check
 from evalferry.diagnostics import Diagnostic, current_log, error, public, show, some_of, warn_of
 from evalferry.options import as_list, share
 from evalferry.render.blocks import Block
 from evalferry.render.question_blocks import threshold_blocks
+from evalferry.render.question_verdicts import threshold_findings
 from evalferry.sources.discovery import Inputs
 from evalferry.sources.loader import alike
 
@@ -24,10 +26,17 @@ class Thresholds(Answer):
     max_fpr: float
     confidence: float
     warnings: list[Diagnostic]
+    _strict: Sequence[GateCheck] = ()
 
     def rows(self) -> list[dict[str, Any]]:
         blank = dict.fromkeys(("tp", "fn", "fp", "tn"))
         return [flat(one, fpr_interval=2, recall_interval=2, counts=0) | blank | one.counts for one in self.thresholds]
+
+    def _findings(self) -> Sequence[str]:
+        return threshold_findings(self.thresholds, self.max_fpr)
+
+    def _gates(self) -> Sequence[GateCheck]:
+        return self._strict
 
     def _fields(self) -> dict[str, Any]:
         return {"thresholds": self.thresholds, "max_fpr": self.max_fpr, "confidence": self.confidence}
@@ -64,10 +73,10 @@ def threshold(
     for table in loaded:
         if others := [run.label for run in table.runs if not run.is_classifier]:
             warn_of(table.name, "SKIPPED", f"left out, since they are no guardrails: {some_of(others)}")
-        if lacking := [one for one in found if one.dataset == one.fitted_on == table.name and one.threshold is None]:
+        if lacking := [one for one in found if one.dataset == table.name and one.threshold is None]:
             warn_of(
                 table.name,
                 "NO_THRESHOLD",
                 f"no threshold for {some_of([one.run for one in lacking])}: {lacking[0].reason}",
             )
-    return Thresholds(found, max_fpr, confidence, current_log().so_far())
+    return Thresholds(found, max_fpr, confidence, current_log().so_far(), strict_check(True))

@@ -7,26 +7,27 @@ from typing import Literal, NamedTuple
 from evalferry.analysis.matchups import Matchup
 from evalferry.diagnostics import Diagnostic
 
-Style = Literal["", "best", "second", "gap"]
-AHEAD = "†"
-OPEN = "?"
+Style = Literal["", "best", "gap"]  # "best" is for a lead over all others that tests have shown
+DIFFERS = "†"  # from the baseline, significantly
+ROUGH = "~"  # its interval may be too narrow
+OPEN = "?"  # some of its items are unscored
+BEST_MEANS = "significantly ahead of all others"
 
 
 class Cell(NamedTuple):
-    """`limits` are its interval's. `marks` are explained by the table's notes, and `shown` backs a best with a test."""
+    """A figure or a name. `limits` are its interval's, and the table's notes explain its `marks`."""
 
     text: str
     limits: tuple[str, str] | None = None
     style: Style = ""
     marks: str = ""
-    shown: bool = False
 
 
 @dataclass
 class Grid:
     """The first `text_columns` hold names, and the rest numbers. The last `summaries` rows sum up the others.
 
-    A `matrix` has a model over each column, and marks the best value whether or not a test backs it.
+    A `matrix` has a model over each column.
     """
 
     header: list[str]
@@ -41,6 +42,17 @@ class Grid:
     def cells(self) -> list[list[Cell]]:
         return [[Cell(cell) if isinstance(cell, str) else cell for cell in row] for row in self.rows]
 
+    @property
+    def has_best(self) -> bool:
+        return any(cell.style == "best" for row in self.cells for cell in row)
+
+
+class Verdict(NamedTuple):
+    """The answer in a few lines, with what became of the gates if there are any."""
+
+    lines: list[str]
+    status: Literal["passed", "failed"] | None = None
+
 
 class Heading(NamedTuple):
     text: str
@@ -48,7 +60,10 @@ class Heading(NamedTuple):
 
 
 class Sentence(NamedTuple):
+    """One that `leads_in` belongs to the block after it."""
+
     text: str
+    leads_in: bool = False
 
 
 class Conclusions(NamedTuple):
@@ -66,4 +81,4 @@ class Notices(NamedTuple):
     diagnostics: Sequence[Diagnostic]
 
 
-Block = Grid | Heading | Sentence | Conclusions | Notices
+Block = Verdict | Grid | Heading | Sentence | Conclusions | Notices

@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from evalferry.analysis.leaderboard import Leaderboard
-from evalferry.analysis.matchups import matchups, podium, set_apart
+from evalferry.analysis.matchups import matchups
 from evalferry.analysis.results import Comparison, OperatingPoint, Pair, RunFigures
-from evalferry.diagnostics import joined, plural
-from evalferry.model.metrics import title_of
+from evalferry.diagnostics import plural
 from evalferry.render import phrases
-from evalferry.render.blocks import AHEAD, Block, Cell, Conclusions, Grid, Heading, Sentence, Style
+from evalferry.render.blocks import Block, Cell, Conclusions, Grid, Heading, Sentence
 from evalferry.render.matrices import leaderboard_grid, slice_grids
 from evalferry.render.text import number, short
 
@@ -24,7 +23,11 @@ def layout(
     detailed = not (brief and board.rows)
     for comparison in comparisons:
         yield Heading(f"{comparison.name}: {phrases.scope(comparison)}")
-        yield from section(comparison, comparison.runs, comparison.pairs, brief, detailed)
+        is_in_overview = not detailed and not comparison.baseline and any(one is comparison for one, _ in board.rows)
+        if is_in_overview and "recall_at_fpr" not in comparison.tested:
+            yield runs_grid(comparison, comparison.runs, comparison.pairs)
+        else:
+            yield from section(comparison, comparison.runs, comparison.pairs, brief, detailed)
         for key in comparison.slice_keys:
             yield Heading(f"{comparison.name} by {key}", 2)
             yield from slice_grids(comparison, key, asked)
@@ -58,9 +61,9 @@ def section(
     """The runs, then what is found at the threshold, and then at each false-positive rate."""
     at_fpr = [name for name in comparison.tested if name.startswith("recall_at_fpr")]
     usual = [name for name in comparison.tested if name not in at_fpr]
-    if brief and comparison.kind == "other" and not set(usual) <= set(comparison.columns):
-        telling = {*comparison.columns, *(pair.metric for pair in pairs if pair.finding in ("better", "worse"))}
-        usual = [name for name in usual if name in telling]
+    if brief and not set(usual) <= set(comparison.columns):  # what --metric leaves out is told only if it is a loss
+        losses = [pair.metric for pair in pairs if comparison.baseline and pair.finding == "worse"]
+        usual = [name for name in usual if name in {*comparison.columns, *losses}]
     others = {pair.metric for pair in pairs[:200]}.union(comparison.columns).difference(comparison.tested)
 
     def conclusions(metrics: Sequence[str], by: str | None) -> Iterator[Block]:
@@ -77,7 +80,7 @@ def section(
     yield runs_grid(comparison, runs, pairs)
     if at_fpr and pairs and any(run.at_fprs for run in runs):
         thresholds = sorted({run.threshold for run in runs if run.threshold is not None})
-        yield Sentence(f"At threshold {' or '.join(map(phrases.threshold, thresholds))}:")
+        yield Sentence(f"At threshold {' or '.join(map(phrases.threshold, thresholds))}:", leads_in=True)
     yield from conclusions(usual, None)
     if others:
         yield from conclusions(sorted(others), next((name for name in comparison.columns if name in others), None))
@@ -93,19 +96,8 @@ def _few(labels: list[str]) -> str:
 
 def runs_grid(comparison: Comparison, runs: list[RunFigures], pairs: list[Pair]) -> Grid:
     ranked, first = comparison.ranked(runs), comparison.foremost
-    rows: list[list[Cell | str]] = [[run.label] for run in ranked]
-    tested = []
-    for metric in comparison.columns:
-        best = podium(comparison, metric, runs)[0]
-        reference = comparison.baseline or next(iter(best), "")
-        apart = set_apart(reference, metric, pairs)
-        is_shown = len(best) == 1 and len(set_apart(best[0], metric, pairs)) == len(runs) - 1
-        tested += [title_of(metric)] if apart else []
-        for row, run in zip(rows, ranked, strict=True):
-            style: Style = "best" if run.label in best else ""
-            marks = AHEAD if run.label in apart else ""
-            row.append(phrases.estimate_cell(run.estimate(metric))._replace(style=style, marks=marks, shown=is_shown))
-
+    figures = [phrases.figure_cells(comparison, runs, pairs, metric) for metric in comparison.columns]
+    rows: list[list[Cell | str]] = [[run.label, *(cells[run.label] for cells in figures)] for run in ranked]
     header = ["run", *(_title(comparison, metric) for metric in comparison.columns)]
     counts: dict[str, list[Cell | str]] = {}
     if comparison.kind == "rubric":
@@ -119,17 +111,12 @@ def runs_grid(comparison: Comparison, runs: list[RunFigures], pairs: list[Pair])
         Cell(phrases.unscored(run), style="gap" if phrases.unscored(run) != "0" else "") for run in ranked
     ]
     if any(phrases.is_open(run.estimate(first)) for run in ranked):
-        counts[f"{title_of(first)} bounds" if len(comparison.columns) > 1 else "bounds"] = [
+        counts[f"{comparison.title_of(first)} bounds" if len(comparison.columns) > 1 else "bounds"] = [
             _span(found.bounds or ()) if phrases.is_open(found := run.estimate(first)) else "" for run in ranked
         ]
     for row, more in zip(rows, zip(*counts.values(), strict=True), strict=True):
         row += more
-    grid = Grid([*header, *counts], rows)
-    if tested:
-        grid.notes.append(
-            f"{AHEAD} differs from {comparison.baseline or 'the best'} in {joined(tested)} (adjusted p < 0.05)."
-        )
-    return grid
+    return Grid([*header, *counts], rows, notes=phrases.legend(rows, comparison.baseline))
 
 
 def _span(bounds: Sequence[float]) -> str:
@@ -139,7 +126,7 @@ def _span(bounds: Sequence[float]) -> str:
 def _title(comparison: Comparison, metric: str) -> str:
     """Which way a grader's number is better cannot be told from its name."""
     is_lower = metric.startswith("score:") and metric in comparison.lower_is_better
-    return f"{title_of(metric)} (lower is better)" if is_lower else title_of(metric)
+    return f"{comparison.title_of(metric)} (lower is better)" if is_lower else comparison.title_of(metric)
 
 
 def _at_fpr_grid(ranked: list[RunFigures], metric: str, place: int) -> Grid:

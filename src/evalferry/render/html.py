@@ -6,11 +6,11 @@ from html import escape
 
 from evalferry.diagnostics import Diagnostic, plural
 from evalferry.render import phrases
-from evalferry.render.blocks import Block, Cell, Conclusions, Grid, Heading, Notices, Sentence
+from evalferry.render.blocks import BEST_MEANS, Block, Cell, Conclusions, Grid, Heading, Notices, Sentence, Verdict
 
 _PRINTED_COLUMNS = 7  # of numbers; a wider table is printed in parts, so that none falls off the page
 _LONG_WORD = 10
-_AROUND = {"best": "<strong>{}</strong>", "second": "<u>{}</u>", "gap": '<span class="gap">{}</span>'}
+_AROUND = {"best": "<strong>{}</strong>", "gap": '<span class="gap">{}</span>'}
 
 
 def write(blocks: Iterable[Block]) -> str:
@@ -19,9 +19,12 @@ def write(blocks: Iterable[Block]) -> str:
 
 def _block(block: Block) -> str:
     match block:
+        case Verdict(lines, status):
+            mood = {"passed": " good", "failed": " bad", None: ""}[status]
+            return f'<div class="notice verdict{mood}" id="verdict">{_list(map(escape, lines))}</div>'
         case Heading(text, level):
             return f"<h{level + 2}>{escape(text)}</h{level + 2}>"
-        case Sentence(text):
+        case Sentence(text, _):
             return f'<p class="muted">{escape(text)}</p>'
         case Conclusions():
             return _conclusions(block)
@@ -94,17 +97,17 @@ def _grid(grid: Grid) -> str:
         parts = [numbers[start : start + step] for start in range(0, len(numbers), step)]
         printed = "".join(_table(grid, [*names, *part], "") for part in parts)
         tables = f'{_table(grid, [*names, *numbers], "on-screen")}<div class="on-paper" hidden>{printed}</div>'
-    notes = ["The best value is in bold and the second underlined, however small the lead."] if grid.matrix else []
+    notes = [f"Bold: {BEST_MEANS}."] if grid.has_best else []
     notes += grid.notes
     return tables + (f'<p class="muted small">{escape(" ".join(notes))}</p>' if notes else "")
 
 
 def _gates(lines: Sequence[str]) -> str:
-    if not lines:
+    """The verdict has their status; this lists the checks that did not simply pass."""
+    if len(lines) < 2:
         return ""
-    mood = "bad" if any(line.startswith("failed ") for line in lines) else "good"
     body = f"<strong>{escape(lines[-1])}</strong>{_list(map(escape, lines[:-1]))}"
-    return f'<div class="notice {mood}" id="gates">{body}</div>'
+    return f'<div class="notice" id="gates">{body}</div>'
 
 
 def _diagnostics(diagnostics: Sequence[Diagnostic]) -> str:

@@ -5,7 +5,19 @@ from collections.abc import Iterable
 
 from evalferry.diagnostics import condensed
 from evalferry.render import phrases
-from evalferry.render.blocks import AHEAD, Block, Cell, Conclusions, Grid, Heading, Notices, Sentence
+from evalferry.render.blocks import (
+    BEST_MEANS,
+    DIFFERS,
+    ROUGH,
+    Block,
+    Cell,
+    Conclusions,
+    Grid,
+    Heading,
+    Notices,
+    Sentence,
+    Verdict,
+)
 from evalferry.render.text import diagnostic_line, printable, short
 
 _ROWS_ON_A_PAGE = 44
@@ -20,7 +32,7 @@ _ESCAPES = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "`": r"\`{}",
     "[": "{[}",  # at the start of a row, these two would be read as part of the line break before it
     "*": "{*}",
-    AHEAD: r"$\dagger$",
+    DIFFERS: r"$\dagger$",
 }
 # A table wider than the line is shrunk to it, with no package but booktabs unless that is needed.
 _FIT = r"\ifdim\wd0>\linewidth\ifdefined\resizebox\resizebox{\linewidth}{!}{\usebox0}\else\usebox0\fi\else\usebox0\fi"
@@ -30,11 +42,13 @@ def write(blocks: Iterable[Block]) -> str:
     parts, title, lead = [r"% Needs \usepackage{booktabs}; with graphicx, wide tables shrink to fit"], "", ""
     for block in blocks:
         match block:
+            case Verdict(lines, _):
+                parts.insert(0, "\n".join(f"% {printable(line)}" for line in lines))
             case Heading(text, _):
                 title, lead = text, ""
-            case Sentence(text):
+            case Sentence(text, leads_in):
                 parts.append(f"% {printable(text)}")
-                lead = text.removesuffix(":") if text.endswith(":") else ""
+                lead = text.removesuffix(":") if leads_in else ""
             case Conclusions():
                 grid = phrases.pairs_grid(block.matchups)
                 grid.caption, grid.notes = f"{lead}: differences" if lead else "Differences", ["p is Holm-adjusted."]
@@ -55,14 +69,9 @@ def _number(text: str) -> str:
     return re.sub(r"(?<![\w])-(?=[\d.])", "$-$", _text(text))
 
 
-def _cell(cell: Cell, is_matrix: bool) -> str:
-    """Outside a matrix, bold is kept for a lead that a test has shown."""
-    shown = _number(cell.text)
-    if cell.style == "best" and (is_matrix or cell.shown):
-        shown = rf"\textbf{{{shown}}}"
-    elif cell.style == "second":
-        shown = rf"\underline{{{shown}}}"
-    marks = cell.marks.replace(AHEAD, r"\dagger")
+def _cell(cell: Cell) -> str:
+    shown = rf"\textbf{{{_number(cell.text)}}}" if cell.style == "best" else _number(cell.text)
+    marks = cell.marks.replace(DIFFERS, r"\dagger").replace(ROUGH, r"\sim")
     return shown + (rf"\rlap{{$^{marks if len(cell.marks) == 1 else f'{{{marks}}}'}$}}" if marks else "")
 
 
@@ -70,7 +79,7 @@ def _tables(title: str, grid: Grid) -> list[str]:
     """Intervals go under their values, so that four metrics fit a page."""
     cells, names, rows = grid.cells, grid.text_columns, []
     for place, row in enumerate(cells):
-        texts = [_text(cell.text) for cell in row[:names]] + [_cell(cell, grid.matrix) for cell in row[names:]]
+        texts = [_text(cell.text) for cell in row[:names]] + [_cell(cell) for cell in row[names:]]
         lines = [r"\midrule"] if grid.summaries and place == len(cells) - grid.summaries else []
         lines.append(" & ".join(texts) + r" \\")
         if any(cell.limits for cell in row):
@@ -81,10 +90,8 @@ def _tables(title: str, grid: Grid) -> list[str]:
         rows.append("\n".join(lines))
 
     notes = ["95% intervals in brackets."] if any(cell.limits for row in cells for cell in row) else []
-    if grid.matrix:
-        notes.append("The best value is in bold and the second underlined; that alone shows no significant lead.")
-    elif any(cell.style == "best" and cell.shown for row in cells for cell in row):
-        notes.append("Bold: significantly better than all others.")
+    if grid.has_best:
+        notes.append(f"Bold: {BEST_MEANS}.")
     caption = " ".join([f"{'. '.join(filter(None, [title, grid.caption]))}.", *notes, *grid.notes])
     header = [
         name if (grid.matrix and at >= names) or name[1:2].isupper() else name[:1].upper() + name[1:]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from evalferry.diagnostics import condensed
 from evalferry.render import phrases
-from evalferry.render.blocks import Block, Cell, Conclusions, Grid, Heading, Notices, Sentence
+from evalferry.render.blocks import BEST_MEANS, Block, Cell, Conclusions, Grid, Heading, Notices, Sentence, Verdict
 from evalferry.render.text import printable
 
 
@@ -22,27 +22,28 @@ def _text(text: str) -> str:
 
 def _parts(block: Block) -> Iterator[str]:
     match block:
+        case Verdict(lines, status):
+            first, *rest = map(_text, lines or [""])
+            yield "\n".join(f"- {line}" for line in [f"**{first}**" if status else first, *rest])
         case Heading(text, level):
             yield f"{'#' * (level + 1)} {_text(text)}"
-        case Sentence(text):
+        case Sentence(text, _):
             yield _text(text)
         case Conclusions():
             yield from _grid(phrases.pairs_grid(block.matchups))
         case Grid():
             yield from _grid(block)
         case Notices(gates, diagnostics):
-            if gates:
-                yield f"**{_text(gates[-1])}**"
             if len(gates) > 1:
-                yield "\n".join(f"- {_text(line)}" for line in gates[:-1])
+                yield from ("## Gates", "\n".join(f"- {_text(line)}" for line in gates[:-1]), _text(gates[-1]))
             if diagnostics:
                 yield "## Warnings"
                 yield "\n".join(f"- {one.severity} `{one.code}`: {_text(str(one))}" for one in condensed(diagnostics))
 
 
 def _cell(cell: Cell) -> str:
-    shown = {"best": "**{}**", "second": "<ins>{}</ins>"}.get(cell.style, "{}").format(_text(cell.text))
-    return shown + cell.marks + (f" ({' to '.join(cell.limits)})" if cell.limits else "")
+    shown = f"**{_text(cell.text)}**" if cell.style == "best" else _text(cell.text)
+    return shown + _text(cell.marks) + (f" ({' to '.join(cell.limits)})" if cell.limits else "")
 
 
 def _grid(grid: Grid) -> Iterator[str]:
@@ -52,7 +53,7 @@ def _grid(grid: Grid) -> Iterator[str]:
     if grid.caption:
         yield f"{_text(grid.caption)}:"
     yield "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    if grid.matrix:
-        notes.insert(0, "The best value is in bold and the second underlined, however small the lead.")
+    if grid.has_best:
+        notes.insert(0, f"Bold: {BEST_MEANS}.")
     if notes:
         yield _text(" ".join(notes))

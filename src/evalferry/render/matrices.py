@@ -1,15 +1,13 @@
-"""Datasets or slices by models, with the best and the next best of each row marked."""
+"""Datasets or slices by models."""
 
 from collections.abc import Iterator, Sequence
 
 from evalferry.analysis.leaderboard import Leaderboard
-from evalferry.analysis.matchups import podium, set_apart
 from evalferry.analysis.results import Comparison, Estimate, Pair, RunFigures
 from evalferry.diagnostics import joined, some_of
 from evalferry.model.metrics import title_of
 from evalferry.render import phrases
-from evalferry.render.blocks import AHEAD, OPEN, Cell, Grid, Style
-from evalferry.render.text import number
+from evalferry.render.blocks import OPEN, ROUGH, Cell, Grid
 
 _ABSENT = "-"
 
@@ -17,35 +15,21 @@ _ABSENT = "-"
 def _row(
     comparison: Comparison, runs: list[RunFigures], pairs: list[Pair], metric: str, labels: Sequence[str]
 ) -> list[Cell]:
-    best, second = podium(comparison, metric, runs)
-    if comparison.baseline:
-        marked = set_apart(comparison.baseline, metric, pairs)
-    else:
-        marked = set(best) if len(best) == 1 and len(set_apart(best[0], metric, pairs)) == len(runs) - 1 else set()
-    by_label, cells = {run.label: run for run in runs}, []
-    for label in labels:
-        run = by_label.get(label)
-        if run is None or not (run.scored or run.unscored):
-            cells.append(Cell(_ABSENT))
-            continue
-        style: Style = "best" if label in best else "second" if label in second else ""
-        marks = (AHEAD if label in marked else "") + (OPEN if run.unscored_trials or run.incomplete else "")
-        cells.append(Cell(number(run.estimate(metric).value), None, style, marks))
-    return cells
+    figures, cells = phrases.figure_cells(comparison, runs, pairs, metric), {}
+    for run in (run for run in runs if run.scored or run.unscored):
+        marks = figures[run.label].marks.replace(ROUGH, "") + OPEN * bool(run.unscored_trials or run.incomplete)
+        cells[run.label] = figures[run.label]._replace(limits=None, marks=marks)
+    return [cells.get(label, Cell(_ABSENT)) for label in labels]
 
 
 def _matrix(header: list[str], rows: list[list[Cell | str]], baseline: str | None, summaries: int = 0) -> Grid:
-    marks = "".join(cell.marks for row in rows for cell in row if isinstance(cell, Cell))
-    tested = f"differs from {baseline}" if baseline else "ahead of all others"
-    notes = [f"{AHEAD} {tested} (adjusted p < 0.05)."] if AHEAD in marks else []
-    notes += [f"{OPEN} some are unscored."] if OPEN in marks else []
-    return Grid(header, rows, 2, notes=notes, matrix=True, summaries=summaries)
+    return Grid(header, rows, text_columns=2, notes=phrases.legend(rows, baseline), matrix=True, summaries=summaries)
 
 
 def leaderboard_grid(board: Leaderboard) -> Grid:
     labels, standings = board.labels, {standing.label: standing for standing in board.standings}
     rows: list[list[Cell | str]] = [
-        [one.name, title_of(metric), *_row(one, one.runs, one.pairs, metric, labels)] for one, metric in board.rows
+        [one.name, one.title_of(metric), *_row(one, one.runs, one.pairs, metric, labels)] for one, metric in board.rows
     ]
     rows.append(["wins", "", *(str(board.wins[label]) for label in labels)])
     if standings:
@@ -70,11 +54,23 @@ def leaderboard_grid(board: Leaderboard) -> Grid:
 
 
 def slice_grids(comparison: Comparison, key: str, asked: Sequence[str]) -> Iterator[Grid]:
-    """One for each metric that was asked for; else one, with each slice's own headline."""
+    """One for each metric that was asked for; else one, of a metric that every slice has."""
     labels = [run.label for run in comparison.ranked(comparison.runs)]
-    for chosen in [name for name in comparison.columns if name in asked] or [""]:
-        rows: list[list[Cell | str]] = []
-        for part in (part for part in comparison.slices if part.key == key):
-            metric, name = chosen or part.headline, f"{phrases.slice_name(part)} ({phrases.slice_size(part):,})"
-            rows.append([name, title_of(metric), *_row(comparison, part.runs, part.pairs, metric, labels)])
-        yield _matrix([f"{key} ({comparison.unit}s)", "metric", *labels], rows, comparison.baseline)
+    slices = [part for part in comparison.slices if part.key == key]
+    chosen = [name for name in comparison.columns if name in asked]
+    for metric in chosen or [comparison.metric_of_slices(key)]:
+        rows: list[list[Cell | str]] = [
+            [
+                f"{phrases.slice_name(part)} ({phrases.slice_size(part):,})",
+                comparison.title_of(metric),
+                *_row(comparison, part.runs, part.pairs, metric, labels),
+            ]
+            for part in slices
+        ]
+        grid = _matrix([f"{key} ({comparison.unit}s)", "metric", *labels], rows, comparison.baseline)
+        if not chosen and metric != comparison.headline:
+            headline = comparison.title_of(comparison.headline)
+            grid.notes.append(
+                f"Some slices have only one class, and so no {headline}; --metric chooses another figure."
+            )
+        yield grid

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from evalferry.analysis.matchups import Matchup, finding_in_words
+from evalferry.analysis.matchups import Matchup, finding_in_words, set_apart, sole_leader
 from evalferry.analysis.results import Comparison, Estimate, GateCheck, Pair, RunFigures, Slice
 from evalferry.diagnostics import plural
-from evalferry.model.metrics import title_of
-from evalferry.render.blocks import Cell, Grid
+from evalferry.render.blocks import DIFFERS, OPEN, ROUGH, Cell, Grid
 from evalferry.render.text import number, p_value, signed
 
 
@@ -16,6 +15,39 @@ def limits(estimate: Estimate) -> tuple[str, str] | None:
 
 def estimate_cell(estimate: Estimate) -> Cell:
     return Cell(number(estimate.value), limits(estimate))
+
+
+def with_interval(estimate: Estimate) -> str:
+    span = limits(estimate)
+    return number(estimate.value) + (f" ({' to '.join(span)})" if span else "")
+
+
+def change(pair: Pair) -> str:
+    return ", ".join(filter(None, [signed(pair.difference), change_interval(pair)]))
+
+
+def figure_cells(comparison: Comparison, runs: list[RunFigures], pairs: list[Pair], metric: str) -> dict[str, Cell]:
+    """Each run's figure, marked the same way in every table."""
+    leader = sole_leader(comparison, metric, runs, pairs)
+    differing = set_apart(comparison.baseline, metric, pairs) if comparison.baseline else set()
+    return {
+        run.label: estimate_cell(run.estimate(metric))._replace(
+            style="best" if run.label == leader else "",
+            marks=DIFFERS * (run.label in differing) + ROUGH * (metric in run.rough),
+        )
+        for run in runs
+    }
+
+
+def legend(rows: Sequence[Sequence[Cell | str]], baseline: str | None) -> list[str]:
+    """What the marks in these rows mean."""
+    marks = "".join(cell.marks for row in rows for cell in row if isinstance(cell, Cell))
+    meanings = {
+        DIFFERS: f"differs from {baseline} (adjusted p < 0.05)",
+        ROUGH: "its interval may be too narrow",
+        OPEN: "some are unscored",
+    }
+    return [f"{mark} {meaning}." for mark, meaning in meanings.items() if mark in marks]
 
 
 def is_open(estimate: Estimate) -> bool:
@@ -73,7 +105,7 @@ def slice_size(part: Slice) -> int:
 def pairs_grid(found: Sequence[Matchup]) -> Grid:
     rows = [
         [
-            *(pair.b, pair.a, title_of(pair.metric), finding_in_words(pair)),
+            *(pair.b, pair.a, matchup.titles[pair.metric], finding_in_words(pair)),
             *(signed(pair.difference), change_interval(pair), p_value(pair.p_adjusted)),
         ]
         for matchup in found
@@ -85,8 +117,7 @@ def pairs_grid(found: Sequence[Matchup]) -> Grid:
 
 
 def gate_line(check: GateCheck) -> str:
-    subject = " on ".join(filter(None, [check.run, ", ".join(filter(None, [check.comparison, check.slice]))]))
-    return f"{check.status} {check.gate}: {f'{subject}: ' if subject else ''}{check.reason}"
+    return f"{check.status} {check.gate}: {f'{check.subject}: ' if check.subject else ''}{check.reason}"
 
 
 def gate_lines(checks: Sequence[GateCheck]) -> list[str]:

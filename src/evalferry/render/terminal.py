@@ -5,16 +5,15 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 
-from evalferry.model.metrics import title_of
 from evalferry.render import phrases
-from evalferry.render.blocks import AHEAD, Block, Cell, Conclusions, Grid, Heading, Sentence
+from evalferry.render.blocks import BEST_MEANS, Block, Cell, Conclusions, Grid, Heading, Sentence, Verdict
 from evalferry.render.text import WIDTH, p_value, printable, short, signed, wrapped
 
 _GAP = 2
 _LEAST_TEXT = 18  # names are folded to this width before a table is split
 _LONGEST_TITLE = 14
 _MOST_BESIDE = 4  # with more columns, an interval goes under its value
-_AROUND = {"best": "*", "second": "_"}
+_BEST = "*"
 
 Column = list[list[str]]  # the lines of its title, and then of each cell
 
@@ -24,9 +23,11 @@ def write(blocks: Iterable[Block]) -> str:
     joint = "\n\n"
     for block in blocks:
         match block:
+            case Verdict(lines, _):  # left to the terminal to fold, so that each can be copied as one line
+                shown = "\n".join(map(printable, lines))
             case Heading(text, level):
                 shown = wrapped(f"{'==' if level == 1 else '--'} {text}")
-            case Sentence(text):
+            case Sentence(text, _):
                 shown = wrapped(text)
             case Conclusions():
                 shown = "\n".join(_conclusions(block))
@@ -35,7 +36,7 @@ def write(blocks: Iterable[Block]) -> str:
             case _:  # the command says those on stderr
                 continue
         parts += [joint, shown] if parts else [shown]
-        joint = "\n" if isinstance(block, Sentence) and block.text.endswith(":") else "\n\n"
+        joint = "\n" if isinstance(block, Sentence) and block.leads_in else "\n\n"
     return "".join(parts)
 
 
@@ -45,7 +46,7 @@ def _conclusions(block: Conclusions) -> Iterator[str]:
         advice = f" {matchup.advice}" if matchup is advised else ""
         yield wrapped(f"{matchup.b} against {matchup.a}: {matchup.sentence}.{advice}")
         pairs = [pair for pair in matchup.pairs if block.detailed and pair.difference is not None]
-        titles = [printable(title_of(pair.metric)) for pair in pairs]
+        titles = [printable(matchup.titles[pair.metric]) for pair in pairs]
         for title, pair in zip(titles, pairs, strict=True):
             p, width = p_value(pair.p_adjusted), min(24, max(10, *map(len, titles)))
             numbers = f"{signed(pair.difference)}  ({phrases.change_interval(pair)})  p {'' if '<' in p else '= '}{p}"
@@ -82,7 +83,7 @@ def _grid(grid: Grid) -> str:
     numbers: list[Column] = []
     for at in range(names, len(titles)):
         beside = with_limits == [at] and not grid.matrix and len(titles) - names <= _MOST_BESIDE
-        column = _numbers([row[at] for row in cells], beside, grid.matrix)
+        column = _numbers([row[at] for row in cells], beside)
         word = min(30, max(map(_width, titles[at].split() or [""])))
         numbers.append(
             [_folded(titles[at], max(_widest(column), word, _LONGEST_TITLE + 3 if grid.matrix else 9)), *column]
@@ -93,18 +94,16 @@ def _grid(grid: Grid) -> str:
     room = WIDTH - sum(min(_widest(column), _LEAST_TEXT) + _GAP for column in texts) + _GAP
     parts += [_laid_out(texts, some) for some in _split(numbers, room)]
     shown = "\n\n".join(parts)
-    notes = [note for note in grid.notes if grid.matrix or not note.startswith(AHEAD)]
-    if grid.matrix and any(cell.style for row in cells for cell in row):
-        notes.insert(0, "*best*, _second_.")
+    notes = [f"{_BEST} {BEST_MEANS}."] * grid.has_best + grid.notes
     return "\n".join(filter(None, [grid.caption and wrapped(f"{grid.caption}:"), shown, wrapped(" ".join(notes))]))
 
 
-def _numbers(cells: list[Cell], beside: bool, is_matrix: bool) -> Column:
-    """An interval goes under its value. In a matrix, marks stand outside the digits, so that these line up."""
-    tails = [_AROUND.get(cell.style, "") + cell.marks if is_matrix else "" for cell in cells]
+def _numbers(cells: list[Cell], beside: bool) -> Column:
+    """An interval goes under its value. Marks stand outside the digits, so that these line up."""
+    tails = [_BEST * (cell.style == "best") + cell.marks for cell in cells]
     column, longest = [], max(map(len, tails), default=0)
     for cell, tail in zip(cells, tails, strict=True):
-        lines = [f"{_AROUND.get(cell.style, '') if is_matrix else ''}{printable(cell.text)}{tail:<{longest}}"]
+        lines = [f"{printable(cell.text)}{tail:<{longest}}"]
         if cell.limits and not beside:
             lines.append((" to " if cell.limits[0].startswith("-") else "-").join(map(short, cell.limits)))
         column.append(lines)

@@ -35,6 +35,10 @@ def signed(value: float | None) -> str:
     return f"{value:+.3f}" if abs(value) < 100 else f"{'+' if value > 0 else ''}{number(value)}"
 
 
+def percent(share: float) -> str:
+    return f"{100 * share:g}%"
+
+
 def short(shown: str) -> str:
     """A number without the zero before its point."""
     return re.sub(r"^([-+]?)0\.", r"\1.", shown)

@@ -18,7 +18,6 @@ from evalferry.analysis.results import Comparison
 from evalferry.analysis.tables import Table
 from evalferry.analysis.thresholds import Threshold
 from evalferry.diagnostics import Diagnostic
-from evalferry.model.metrics import title_of
 from evalferry.render import html, phrases
 from evalferry.render.blocks import Block, Conclusions, Grid, Heading, Notices, Sentence
 from evalferry.render.comparison_blocks import footnotes, section
@@ -149,7 +148,9 @@ def _forest(comparison: Comparison) -> str:
             f'<line class="rule" x1="0" x2="100%" y1="50%" y2="50%"/>{marks}</svg><span>{number(found.value)}</span>'
         )
     way = "lower" if name in comparison.lower_is_better else "higher"
-    head = f'<span class="muted small head">{escape(title_of(name))} with 95% interval; {way} is better</span>'
+    head = (
+        f'<span class="muted small head">{escape(comparison.title_of(name))} with 95% interval; {way} is better</span>'
+    )
     axis = (
         f'<span class="axis muted small" aria-hidden="true"><span>{lowest:.3g}</span><span>{highest:.3g}</span></span>'
     )

@@ -1,0 +1,188 @@
+"""The sentences of a comparison's verdict: who leads, or what changed from the baseline, and if that is shown."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from evalferry.analysis.leaderboard import Leaderboard, SharedDatasets
+from evalferry.analysis.matchups import finding_in_words, reversed_pair
+from evalferry.analysis.results import Comparison, Pair, RunFigures
+from evalferry.diagnostics import joined, plural, some_of
+from evalferry.render import phrases
+from evalferry.render.text import number
+
+_MOST_CANDIDATES = 3  # with more runs or tables against a baseline, they are summed up
+_NOTABLE_GAP = 0.01  # between a rate's bounds
+
+
+def findings_of(comparisons: Sequence[Comparison], board: Leaderboard) -> list[str]:
+    """The most telling first."""
+    against_baseline = [one for one in comparisons if one.baseline and one.pairs]
+    lines = list(_against_baseline(against_baseline))
+    covered = {one.name for one in against_baseline}
+    if not lines:
+        lines = [_shared_lead(shared, board) for shared in board.shared]
+        covered = {name for shared in board.shared for name in shared.datasets}
+    rest = [one for one in comparisons if one.name not in covered]
+    lines += [f"On {one.name}, {_lead(one, one.runs, one.foremost)}." for one in rest if one.pairs]
+    untested = [one for one in rest if not one.pairs]
+    if lines and len(untested) > 1:
+        return [*lines, f"No runs are paired on {some_of([one.name for one in untested])}."]
+    return lines + [_untested(one) for one in untested]
+
+
+def doubt_of(comparisons: Sequence[Comparison]) -> str | None:
+    """The widest gap that the unscored leave in a leading figure, or else such a figure's narrow interval."""
+    figures = [(one, run, run.estimate(one.foremost)) for one in comparisons for run in one.runs]
+    gaps = [(found.bounds[1] - found.bounds[0], one, run, found.bounds) for one, run, found in figures if found.bounds]
+    width, one, run, bounds = max(gaps, key=lambda gap: gap[0], default=(0, None, None, []))
+    if one and run and width >= _NOTABLE_GAP:
+        lack = "is incomplete" if run.incomplete else f"has {plural(run.unscored_trials, _trial(run))} unscored"
+        span = f"{number(bounds[0])} to {number(bounds[1])}"
+        return f"{run.label} {lack} on {one.name}, so its {one.title_of(one.foremost)} could be {span}"
+    for comparison, figure, _ in figures:
+        if cause := figure.rough_because.get(comparison.foremost):
+            title = comparison.title_of(comparison.foremost)
+            return f"{figure.label} has {cause} on {comparison.name}, so the interval of its {title} may be too narrow"
+    return None
+
+
+def _trial(run: RunFigures) -> str:
+    return "attempt" if "unscored_attempts" in run.counts else run.unit
+
+
+def _untested(comparison: Comparison) -> str:
+    metric, runs = comparison.foremost, comparison.ranked(comparison.runs)
+    values = [f"{phrases.with_interval(run.estimate(metric))} for {run.label}" for run in runs]
+    ending = "; nothing is tested" if len(runs) > 1 else ""
+    return f"On {comparison.name}, the {comparison.title_of(metric)} is {some_of(values, 2)}{ending}."
+
+
+def _pairs_of(label: str, comparison: Comparison, others: Collection[str]) -> list[Pair]:
+    """Said of this run."""
+    pairs = (reversed_pair(pair) if pair.a == label else pair for pair in comparison.pairs)
+    return [pair for pair in pairs if pair.b == label and pair.a in others]
+
+
+def _lead(comparison: Comparison, runs: list[RunFigures], metric: str) -> str:
+    title = comparison.title_of(metric)
+    ranked = [run for run in comparison.ranked(runs, metric) if run.estimate(metric).value is not None]
+    if len(ranked) < 2:
+        return f"only {ranked[0].label} has a {title}" if ranked else f"no run has a {title}"
+    first, *others = ranked
+    values = {run.label: number(run.estimate(metric).value) for run in ranked}
+    pairs = _pairs_of(first.label, comparison, [run.label for run in others])
+    tested = {pair.a: pair for pair in pairs if pair.metric == metric}
+    level = [run.label for run in others if run.label not in tested or tested[run.label].finding != "better"]
+    has_best_value = comparison.has_best_value(first, ranked, metric)
+    best = "lowest" if metric in comparison.lower_is_better else "highest"
+    opening = f"{first.label} has the {best} {title} ({values[first.label]})"
+    if not has_best_value:
+        opening = f"{first.label} ranks first in {title} ({values[first.label]}) once the unscored are allowed for"
+    elif values[first.label] == values[others[0].label]:
+        opening = f"{first.label} shares the {best} {title} ({values[first.label]})"
+    nearest = next(iter(level), others[0].label)
+    pair = tested.get(nearest)
+    if not level:
+        whom = (
+            f"{nearest} ({values[nearest]}" if len(others) == 1 else f"all others (next: {nearest}, {values[nearest]}"
+        )
+        return f"{opening}, significantly ahead of {whom}){_weaknesses(comparison, pairs, [nearest])}"
+    rivals = some_of([f"{label} ({values[label]})" for label in level], 2)
+    return f"{opening}, but {_not_shown(pair, comparison)} {rivals}{_weaknesses(comparison, pairs, level)}"
+
+
+def _not_shown(pair: Pair | None, comparison: Comparison) -> str:
+    items = "clusters" if comparison.cluster else f"{comparison.unit}s"
+    if pair is None:
+        return "it is not tested against"
+    return {
+        "no detectable difference": "is not detectably ahead of",
+        "too many unscored to tell": "the unscored could reverse its lead over",
+        "worse": "on the cases that both scored it is behind",
+    }.get(pair.finding, f"the {items} are too few to show a lead over")
+
+
+def _weaknesses(comparison: Comparison, pairs: list[Pair], rivals: Sequence[str]) -> str:
+    """Where its nearest rivals beat the leader, among the figures that are shown."""
+    losses = [one for one in pairs if one.a in rivals and one.finding == "worse" and one.metric in comparison.columns]
+    if not losses:
+        return ""
+    titles = {rival: [comparison.title_of(one.metric) for one in losses if one.a == rival] for rival in rivals}
+    nearest = next(filter(None, titles.values()))
+    alike = [rival for rival, own in titles.items() if own == nearest]
+    return f"; {some_of(alike, 2)} {'has' if len(alike) == 1 else 'have'} better {some_of(nearest)}"
+
+
+def _shared_lead(shared: SharedDatasets, board: Leaderboard) -> str:
+    """Who leads among the models that have these datasets."""
+    everyone = len(shared.labels) == len(board.labels)
+    who = (
+        f"all {len(shared.labels):,} models"
+        if everyone
+        else f"{len(shared.labels):,} of the {len(board.labels):,} models"
+    )
+    rows = [(one, metric) for one, metric in board.rows if one.name in shared.datasets]
+    if len(rows) == 1:
+        ((comparison, metric),) = rows
+        lead = _lead(comparison, [run for run in comparison.runs if run.label in shared.labels], metric)
+        return f"On {comparison.name}, the one dataset that {who} share, {lead}."
+    where = f"Over {some_of(shared.datasets, 2) if len(rows) <= 3 else f'{len(rows):,} datasets'}"
+    where += "" if everyone and len(rows) == len(board.rows) else f", which {who} share"
+    titles = {one.title_of(metric) for one, metric in rows if metric not in one.lower_is_better}
+    is_plain = len(titles) == 1 and not any(metric in one.lower_is_better for one, metric in rows)
+    first, *others = shared.standings
+    opening = f"{where}, {first.label} has the best mean{f' {titles.pop()}' if is_plain else ''} ({number(first.mean)})"
+    if first.rank_high == 1:
+        return f"{opening}, significantly ahead of the rest (next: {others[0].label}, {number(others[0].mean)})."
+    level = [f"{one.label} ({number(one.mean)})" for one in others if one.rank_low == 1]
+    return f"{opening}, but its lead over {some_of(level, 2) if level else 'the rest'} is not shown."
+
+
+def _against_baseline(comparisons: list[Comparison]) -> Iterator[str]:
+    """Regressions first."""
+    matchups: dict[tuple[str, str], tuple[Comparison, list[Pair]]] = {}
+    for one in comparisons:
+        for pair in one.pairs:
+            if pair.metric in one.columns or (pair.metric in one.tested and pair.finding == "worse"):
+                matchups.setdefault((pair.b, one.name), (one, []))[1].append(pair)
+    ordered = sorted(matchups.values(), key=lambda matchup: _gravity(matchup[1]))
+    is_summed_up = len(ordered) > _MOST_CANDIDATES
+    for one, pairs in ordered[: _MOST_CANDIDATES - 1] if is_summed_up else ordered:
+        yield f"On {one.name}, {_change(one, pairs)}."
+    if is_summed_up:
+        counts = [sum(_gravity(pairs) == gravity for _, pairs in ordered) for gravity in range(3)]
+        yield (
+            f"Of {len(ordered):,} comparisons with {comparisons[0].baseline}, {counts[0]:,} show a loss, {counts[1]:,} "
+            f"only gains, and {counts[2]:,} neither."
+        )
+
+
+def _gravity(pairs: list[Pair]) -> int:
+    findings = {pair.finding for pair in pairs}
+    return 0 if "worse" in findings else 1 if "better" in findings else 2
+
+
+def _change(comparison: Comparison, pairs: list[Pair]) -> str:
+    run, baseline = pairs[0].b, pairs[0].a
+    pairs = sorted(pairs, key=lambda pair: pair.metric != comparison.foremost)
+
+    def in_figures(finding: str) -> str:
+        first, *more = (pair for pair in pairs if pair.finding == finding)
+        titles = [comparison.title_of(pair.metric) for pair in more]
+        return some_of([f"{comparison.title_of(first.metric)} ({phrases.change(first)})", *titles])
+
+    found = [finding for finding in ("worse", "better") if any(pair.finding == finding for pair in pairs)]
+    if len(pairs) == 1 and finding_in_words(pairs[0]) != pairs[0].finding:
+        return f"{run} is {finding_in_words(pairs[0])} than {baseline} ({phrases.change(pairs[0])})"
+    if found:
+        also = f", and {found[1]} in {in_figures(found[1])}" if found[1:] else ""
+        return f"{run} is {found[0]} than {baseline} in {in_figures(found[0])}{also}"
+    both = joined([run, baseline])
+    if not any(pair.shared for pair in pairs):
+        return f"{both} have nothing scored in common"
+    if any(pair.finding == "too many unscored to tell" for pair in pairs):
+        figures = in_figures("too many unscored to tell")
+        return f"{run} differs from {baseline} in {figures}, but the unscored could reverse that"
+    if pairs[0].finding == "no detectable difference":
+        return f"{both} show no detectable difference in {in_figures('no detectable difference')}"
+    items = "clusters" if comparison.cluster else f"{comparison.unit}s"
+    return f"the {items} are too few to tell {run} from {baseline} in {in_figures(pairs[0].finding)}"
