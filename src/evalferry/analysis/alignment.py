@@ -122,15 +122,12 @@ def _warn_of_graders(run: Run) -> None:
     trials = len(run.case)
     for code, outcome in (("GRADER_MISSING", UNSCORED), ("GRADER_SKIPPED", SKIPPED)):
         counts = {name: int(np.count_nonzero(one.outcome == outcome)) for name, one in run.measures.items()}
-        places = [f"{show(name)} in {count:,}" for name, count in counts.items() if count]
-        if places and outcome == SKIPPED:
-            warn(
-                code,
-                f"of {plural(trials, 'result')}, a grader was skipped and is left out: {some_of(places)}",
-                run.origin,
-            )
-        elif places and (len(counts) > 1 or max(counts.values()) == trials):
-            warn(code, f"of {plural(trials, 'result')}, a grader gave no score: {some_of(places, 5)}", run.origin)
+        gaps = [f"{show(name)} in {count:,}" for name, count in counts.items() if count]
+        where = f"{some_of(gaps, 5)} of {plural(trials, 'result')}"
+        if gaps and outcome == SKIPPED:
+            warn(code, f"{run.label} skipped a grader, which is left out there: {where}", run.origin)
+        elif gaps and (len(counts) > 1 or max(counts.values()) == trials):
+            warn(code, f"{run.label} has no score from a grader: {where}", run.origin)
 
 
 def _filled(runs: list[Run]) -> list[Run]:
@@ -150,8 +147,8 @@ def _filled(runs: list[Run]) -> list[Run]:
                 most = np.max([np.bincount(other.case, minlength=size) for other in runs], axis=0)
             due = np.full(size, made.max()) if run.partial else most.clip(1, made.max())
             if len(set(due.tolist())) > 1:
-                span = f"{due.min()} to {due.max()}"
-                warn("UNEVEN_ATTEMPTS", f"its cases have {span} attempts; each case counts the same", run.origin)
+                message = f"{run.label} has {due.min()} to {due.max()} attempts at a case; each case counts the same"
+                warn("UNEVEN_ATTEMPTS", message, run.origin)
             owed, case = int((due - made).sum()), np.append(run.case, np.repeat(every, due - made))
             laid = run.take(np.append(np.arange(len(run.case)), np.full(owed, -1)), cases, case)
             presumed = (np.arange(len(case)) >= len(run.case)) & (made[case] > 0)

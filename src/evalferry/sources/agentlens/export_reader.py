@@ -197,7 +197,7 @@ def _warn_of_troubles(
     if facts.session_mode not in (None, "forked") and max(replicates.values(), default=0) > 1:
         message = (
             f"its replicates are not independent: with session_mode {facts.session_mode}, each inherits the edits and "
-            "memory of those before, so intervals are too narrow and p too small; fork them"
+            "memory of those before, so intervals are too narrow and p too small; run them with session_mode forked"
         )
         warn("NOT_INDEPENDENT", message, origin)
 
