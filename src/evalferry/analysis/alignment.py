@@ -1,4 +1,4 @@
-"""Lays the runs of one table over the same cases, so that whatever one of them lacks shows as unscored."""
+"""Aligns the runs of one table on the same cases, so that a case that a run lacks shows as unscored."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -11,9 +11,9 @@ from evalferry.model.runs import ABSENT, SKIPPED, UNSCORED, Ints, Measure, Run
 
 
 def aligned(name: str, runs: list[Run], one_truth: bool = True) -> list[Run]:
-    """Every run gets the same `cases`, and if paired at least one trial of each: the n-th for the n-th, if only one.
+    """The runs on one shared `cases`. A paired run gets at least one trial of each case, in order if there is just one.
 
-    A run that does not fit the others is reported and left out. Without `one_truth`, labels are not held together.
+    A run that does not fit the others is reported and left out. Without `one_truth`, the runs' labels may differ.
     """
     moved = on_shared_cases(name, runs, one_truth)
     if not moved or moved[0].design == "stratified":
@@ -23,7 +23,7 @@ def aligned(name: str, runs: list[Run], one_truth: bool = True) -> list[Run]:
 
 
 def on_shared_cases(name: str, runs: list[Run], one_truth: bool = True) -> list[Run]:
-    """The runs with their own trials, and one `cases` that has every run's."""
+    """The runs with their trials unchanged, sharing one `cases` that is the union of theirs."""
     listed = max((run.cases for run in runs if run.cases.listed), key=lambda cases: len(cases.ids), default=None)
     ids = listed.ids if listed else _all_ids(runs)
     places = _Places(ids)
@@ -62,7 +62,7 @@ class _Places:
         self._positions: dict[str, int] = {}
 
     def of(self, run: Run) -> Ints | None:
-        """Where each of the run's cases is among all, or None if in the same place."""
+        """The position of each of the run's cases among all cases; None if no position changes."""
         own = run.cases.ids
         if own is self._ids or own == self._ids:
             return None
@@ -87,7 +87,7 @@ def _add_truth(truth: np.typing.NDArray[np.int8], run: Run, at: Ints | None, nam
 
 
 def _size(runs: list[Run], known: int) -> int | None:
-    """What a suite or dataset states; else what the runs' summaries do; None if every run is partial."""
+    """The number of cases: what a suite or dataset states, else what the summaries do. None if all runs are partial."""
     if runs[0].design == "stratified":
         return None
     sizes = [run.cases.size for run in runs if run.cases.size is not None]
@@ -97,7 +97,7 @@ def _size(runs: list[Run], known: int) -> int | None:
 
 
 def _expect_graders(runs: list[Run]) -> None:
-    """A grader that any run has for a case is missing where that case's trials lack it."""
+    """Marks a grader as missing from a case's trials, if another trial or run has that grader for the case."""
     for run in runs:
         kin = [other for other in runs if not run.measures or run.measures.keys() & other.measures.keys()]
         for name in dict.fromkeys(name for other in runs for name in other.measures):
@@ -131,7 +131,11 @@ def _warn_of_graders(run: Run) -> None:
 
 
 def _filled(runs: list[Run]) -> list[Run]:
-    """A case is owed one attempt; or as many as a rival made, up to the most that the run itself made at any case."""
+    """The runs with an unscored trial for each missing attempt.
+
+    A case should have one attempt, or as many as another run made at it, but no more than the run itself made at any
+    case.
+    """
     cases = runs[0].cases
     size, beyond = len(cases.ids), (cases.size or len(cases.ids)) - len(cases.ids)
     every, most, filled = np.arange(size), None, []
@@ -172,7 +176,7 @@ def _filled(runs: list[Run]) -> list[Run]:
 
 
 class _AnyFields(Fields):
-    """Each case's value from the first run that has one."""
+    """The fields of several runs, where each case takes its value from the first run that has one."""
 
     def __init__(self, parts: list[tuple[Cases, Ints | None]], size: int) -> None:
         self._parts, self._size = parts, size

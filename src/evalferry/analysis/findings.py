@@ -1,4 +1,4 @@
-"""What a pair's numbers support, once the many tests of a comparison have been allowed for."""
+"""The finding for each pair of runs, after the correction for multiple tests."""
 
 from collections.abc import Collection, Iterable
 
@@ -8,7 +8,10 @@ from evalferry.stats.significance import holm
 
 
 def conclude(pairs: Iterable[Pair], lower_is_better: Collection[str], of_graders: Collection[str] = ()) -> None:
-    """Adjust the p-values, and fill in the findings. Each metric is one family, and all those `of_graders` one."""
+    """Adjusts the p-values and fills in the findings.
+
+    Each metric is one family of tests, but the metrics in `of_graders` together form one.
+    """
     families: dict[str | None, list[Pair]] = {}
     for pair in pairs:
         if pair.p is not None:

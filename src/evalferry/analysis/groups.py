@@ -18,7 +18,7 @@ Members = tuple[str, list[Run]]
 
 
 def grouped(runs: Sequence[Run], pair_by: PairBy | None = None) -> list[Members]:
-    """Named groups of whole runs on the same cases, each with distinct labels."""
+    """The runs in named groups, one for each table. A group's runs are on the same cases and have distinct labels."""
     if pair_by and all(run.group for run in runs):
         warn("NO_EFFECT", "--pair-by changes nothing here, since sessions are not paired")
     of_sessions = _by_group(runs)
@@ -53,7 +53,7 @@ def _by_suite(runs: list[Run], pair_by: PairBy | None) -> list[Members]:
 
 
 def _names(suite: str, sets: list[CaseSet]) -> list[str]:
-    """Tables of one suite are told apart by fingerprint, or else by a factor, their runs or their files."""
+    """Names for the tables of one suite, told apart by fingerprint, or else by a factor, their runs or their files."""
     if len(sets) == 1:
         return [suite]
     if any(one.fingerprint for one in sets):
@@ -85,7 +85,7 @@ def _by_group(runs: Sequence[Run]) -> list[Members]:
 
 
 def label_now(label: str, runs: Sequence[Run]) -> str:
-    """Today's label of the one run that an earlier release called so; else the label as it is."""
+    """The current label of the run that an earlier release labelled so; otherwise the label unchanged."""
 
     def former_labels(run: Run) -> list[str]:
         marks = (
@@ -100,7 +100,10 @@ def label_now(label: str, runs: Sequence[Run]) -> str:
 
 
 def _tell_apart(runs: Sequence[Run], groups: list[Members]) -> None:
-    """Namesakes get the first part of their origins that differs, in every table alike: "guard (old)"."""
+    """Relabels runs that share a label with the first part of their paths that differs, as in "guard (old)".
+
+    A run gets the same label in every table.
+    """
 
     def parts(run: Run) -> tuple[str, ...]:
         return PurePath(os.fsencode(os.path.abspath(run.origin)).decode("utf-8", "replace")).parts

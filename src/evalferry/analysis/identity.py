@@ -16,7 +16,7 @@ _TEXTS_READ = 200  # enough to tell whether most are related
 
 @dataclass(eq=False)
 class _Edition:
-    """Runs that are known to have the same inputs, without a look at any."""
+    """A group of runs that are known to have the same inputs without reading them."""
 
     runs: list[Run]
 
@@ -37,14 +37,14 @@ class _Edition:
         return found
 
     def labelled_digests(self) -> Digests:
-        """Each case's input and label together."""
+        """A digest of each case's input and label together."""
         labels: dict[str, int] = {}
         for cases in dict.fromkeys(run.cases for run in self.runs):
             labels |= {} if cases.truth is None else dict(zip(cases.ids, cases.truth.tolist(), strict=True))
         return {name: f"{digest} {labels.get(name)}" for name, digest in self.digests.items()}
 
     def texts(self, wanted: Collection[str]) -> dict[str, str]:
-        """A suite at hand may hold another input than the run was given; that is no text of the run's."""
+        """The wanted cases' texts. A suite's text is left out if it is not the input that the run was given."""
         found: dict[str, str] = {}
         for cases in dict.fromkeys(run.cases for run in self.runs):
             for name, prompt in cases.prompts(left).items() if (left := set(wanted) - found.keys()) else ():
@@ -53,7 +53,7 @@ class _Edition:
         return found
 
     def renumber(self, matched: Mapping[str, str], taken: Collection[str]) -> None:
-        """An input that has no match keeps its id, unless that is `taken` by another input."""
+        """Gives the cases their `matched` ids. An unmatched case keeps its id, unless another input has `taken` it."""
         who = self.who
         new_ids = {
             name: matched.get(name, f"{name} ({who})" if name in taken else name)
@@ -86,7 +86,7 @@ class CaseSet:
 
 
 def case_sets(suite: str, runs: list[Run], pair_by: PairBy | None) -> list[CaseSet]:
-    """Renumbers the runs that are paired by input, and warns of whatever it decides."""
+    """Groups a suite's runs by their cases. Renumbers the runs that are paired by input, and warns of each decision."""
     by_source: dict[object, list[Run]] = {}
     for run in runs:
         by_source.setdefault(run.cases.fingerprint or run.cases.digests or run.cases.prompts, []).append(run)
@@ -110,7 +110,7 @@ def case_sets(suite: str, runs: list[Run], pair_by: PairBy | None) -> list[CaseS
 
 
 def _place(suite: str, edition: _Edition, sets: list[CaseSet], pair_by: PairBy | None) -> None:
-    """A set that has its inputs comes before one that merely has none against them."""
+    """Adds an edition to a case set, preferring one that has its inputs to one that only does not contradict them."""
     own = set(edition.digests.values())
     for one in sorted(sets, key=lambda one: -len(own.intersection(one.digests.values()))):
         if _joins(suite, edition, one, pair_by):
@@ -155,7 +155,7 @@ def _joins(suite: str, edition: _Edition, other: CaseSet, pair_by: PairBy | None
 
 
 def _related_share(edition: _Edition, other: CaseSet, differing: list[str]) -> float:
-    """Inputs whose texts are not at hand count as unrelated."""
+    """The share of inputs that are related between two editions. Inputs without a known text count as unrelated."""
     wanted = differing[:: -(-len(differing) // _TEXTS_READ)]
     ours, theirs = edition.texts(wanted), dict[str, str]()
     for one in other.editions:
@@ -188,7 +188,7 @@ def _warn_of_other_cases(suite: str, edition: _Edition, other: CaseSet) -> None:
 
 
 def _place_by_id(suite: str, editions: list[_Edition], sets: list[CaseSet]) -> None:
-    """Runs whose inputs are unknown have only their fingerprints and their ids."""
+    """Adds editions whose inputs are unknown to case sets, by their fingerprints and ids alone."""
     for edition in (edition for edition in editions if edition.fingerprint):
         if len(sets) == 1 and not sets[0].fingerprint:
             _warn_of_no_fingerprint(suite, sets[0].runs)
@@ -226,7 +226,7 @@ def _renumber(run: Run, new_ids: Mapping[str, str]) -> None:
 
 
 def _admit_all_ids(runs: list[Run]) -> None:
-    """One run's list of cases is no longer the whole suite's if another run adds to it."""
+    """Stops treating a run's cases as the whole suite if another run has further ids."""
     count = len({name for cases in {run.cases for run in runs} for name in cases.ids})
     if all(len(run.cases.ids) < count for run in runs if run.cases.listed):
         for run in runs:

@@ -20,7 +20,7 @@ def identity_doubts(tables: Sequence[Table], request: Request) -> list[str]:
 
 
 def _untested(tables: Sequence[Table], baseline: str) -> Iterator[str]:
-    """Runs that look like the baseline's rivals, by their suite or their ids, but were given other cases."""
+    """A doubt for each run that shares the baseline's suite or ids, but is untested since it had other cases."""
     with_baseline = [table for table in tables if any(run.label == baseline for run in table.runs)]
     tested = {run.label for table in with_baseline for run in table.runs}
     for table in (table for table in tables if table not in with_baseline and not table.is_stratified):

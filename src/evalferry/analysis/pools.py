@@ -1,4 +1,4 @@
-"""Aligned runs that share a factor, as one run whose trials are all of theirs."""
+"""Pooling for --by: aligned runs that share a factor's value become one run with all their trials."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -12,7 +12,10 @@ from evalferry.model.runs import ABSENT, SYSTEM_PROMPT, Evidence, Measure, Run
 
 
 def pools_of(runs: list[Run], by: str) -> dict[str, list[Run]]:
-    """Variants of one value stay apart, as do its system prompts, and a run that is there twice counts once."""
+    """The runs of each pool, by its label.
+
+    Variants and system prompts of one value get separate pools. A run that is given twice counts once.
+    """
     variants: dict[str, dict[str | None, dict[str, Run]]] = {}
     prompts: dict[str | None, set[str | None]] = {}
     for run in runs:

@@ -1,4 +1,4 @@
-"""How many items the tests that `compare` runs need, to find a difference with a given chance."""
+"""Sample sizes: how many items the tests of `compare` need to detect a difference with a given power."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -23,7 +23,11 @@ _TESTS = {"fisher": "Fisher's exact test", "mcnemar": "exact McNemar"}
 
 
 class Planned(Struct, kw_only=True):
-    """`needed` items in each run find `difference`; None if no number would. `items` could find `detectable`."""
+    """The sample size for one comparison.
+
+    Each run needs `needed` items to detect `difference`; None if no number would do. The present `items` can detect a
+    difference of `detectable`.
+    """
 
     dataset: str | None = None
     a: str | None = None
@@ -46,7 +50,10 @@ def planned_for_rate(rate: float, difference: float, power: float) -> Planned:
 
 
 def planned_from(tables: list[Table], request: Request, difference: float | None, power: float) -> Iterator[Planned]:
-    """For each pair, at the level that Holm's correction asks of the smallest p. A lone run is taken as unpaired."""
+    """A sample size for each pair of runs, at the level that Holm's correction requires of the smallest p-value.
+
+    A single run is planned as one of two unpaired runs.
+    """
     check_names(tables, request)
     for table in tables:
         choice, paired = choose(table, request), pairings(table, request)
@@ -133,7 +140,7 @@ def _planned(
 
 
 def _power(pilot: Pilot, direction: float, alpha: float) -> Callable[[int, float], float]:
-    """Of a number of items and the size of a difference."""
+    """The test's power, as a function of the number of items and the size of the difference."""
     test, _, number, left = pilot
 
     def fisher(size: int, difference: float) -> float:

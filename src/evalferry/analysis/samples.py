@@ -1,4 +1,4 @@
-"""The one view of the cases. Attempts, unscored trials, weights and clusters are reduced here, and nowhere else.
+"""Reduces trials to one value for each case. Attempts, unscored trials, weights and clusters are handled only here.
 
 Every estimator, the audit and the leaderboard start from a `Sample`, or from `Scores` where they need each number.
 """
@@ -45,7 +45,7 @@ class Sample:
 
     @property
     def values(self) -> Floats:
-        """Of the scored cases."""
+        """The values of the scored cases."""
         return self.value[self.scored].astype(np.float64)
 
     def weighted(self, numbers: NDArray[Any]) -> NDArray[Any]:
@@ -60,7 +60,7 @@ class Sample:
         return self.total(self.value) / self.total(self.scored)
 
     def within(self, cases: Bools) -> "Sample":
-        """Only these scored cases, as for a pair of runs."""
+        """The sample restricted to these scored cases, such as those that two runs share."""
         return replace(self, value=self.value * cases, scored=cases)
 
     def bounds(self, scale: tuple[float, float]) -> tuple[float, float] | None:
@@ -77,13 +77,13 @@ class Sample:
         return max(low, scale[0]), min(high, scale[1])
 
     def rate(self) -> Interval:
-        """The mean as a proportion, with the interval that holds for independent cases. There must be some."""
+        """The mean as a proportion, with its interval. Assumes independent cases, and at least one."""
         if self.attempts is None:
             return wilson(int(np.count_nonzero(self.value)), self.size)
         return clustered_rate(self.values, self.attempt_count).estimate()
 
     def spread(self) -> Spread | None:
-        """The error of the mean by cluster, if there are clusters."""
+        """The clustered standard error of the mean; None without clusters."""
         if self.cluster is None:
             return None
         return jackknife(ratio, [self.weighted(self.value), self.weighted(self.scored)], self.cluster, self.scored)
@@ -110,7 +110,7 @@ def measure_for(run: Run, metric: Metric) -> Measure | None:
 
 
 class Samples:
-    """Makes the samples of a table's runs, each once, and keeps what estimators derive from them."""
+    """A cache of the samples of a table's runs, and of what estimators derive from them."""
 
     def __init__(self, table: Table) -> None:
         self.table = table
@@ -145,7 +145,7 @@ class Samples:
         return value, *self._scored_and_unscored(run, measure, metric.among)
 
     def _scored_and_unscored(self, run: Run, measure: Measure, among: int | None) -> tuple[Bools, Bools]:
-        """The metrics of a run share these masks, since a run may have millions of trials."""
+        """Masks of the scored and the unscored trials. They are cached, since a run may have millions of trials."""
 
         def make() -> tuple[Bools, Bools]:
             if among is None:
@@ -215,7 +215,7 @@ class Samples:
         )
 
     def attempts_made(self, metric: Metric) -> list[Ints]:
-        """For each run that has the measure, and each case."""
+        """The number of attempts at each case, for each run that has the measure."""
 
         def count(run: Run, measure: Measure) -> Ints:
             made = measure.outcome <= UNSCORED
@@ -235,7 +235,7 @@ class Samples:
         return self.cached(("fewest", metric.grader), fewest)
 
     def undecided(self, run: Run) -> tuple[float, float]:
-        """How many unsafe cases, and how many safe ones, a guardrail's missing verdicts could fall on."""
+        """How many unsafe cases, and how many safe ones, may lack a verdict from this guardrail."""
         sample, truth = self.of(run, METRICS["f1"]), self.table.cases.truth
 
         def among(label: int) -> float:

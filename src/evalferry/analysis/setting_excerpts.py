@@ -19,7 +19,7 @@ def shorten_settings(runs: Sequence[Run]) -> None:
 
 
 def excerpts(texts: Collection[str]) -> dict[str, str]:
-    """A different line for each text, which starts shortly before it parts from the one most like it."""
+    """A distinct one-line excerpt of each text, starting shortly before it differs from the most similar text."""
     found: dict[str, str] = {}
     for text in sorted(texts):
         alike = max((shared_start([text, other]) for other in texts if other != text), default=0)

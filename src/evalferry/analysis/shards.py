@@ -1,4 +1,7 @@
-"""A run is a model, a task and its settings, however many files hold it: shards merge, and a later version wins."""
+"""Merges a run that is split over several files, and keeps only the latest of its versions.
+
+A run is a model, a task and its settings, however many files hold it.
+"""
 
 from dataclasses import replace
 
@@ -11,7 +14,7 @@ from evalferry.model.runs import Run
 
 
 def whole_runs(name: str, runs: list[Run]) -> list[Run]:
-    """Namesakes that differ in a setting, or that share a case, stay rivals."""
+    """The runs with their shards merged. Runs of one name stay separate if they differ in a setting or share a case."""
     alike: dict[object, list[Run]] = {}
     for run in runs:
         alike.setdefault(_identity(run), []).append(run)
@@ -65,7 +68,7 @@ def _merged(name: str, shards: list[Run]) -> list[Run]:
 
 
 def _latest_versions(runs: list[Run]) -> list[Run]:
-    """Versions of one run have its id and its start, and other results for the same cases."""
+    """The runs without their outdated versions. Versions share an id and a start time, but differ in their results."""
     kept: list[Run] = []
     for run in runs:
         other = next((one for one in kept if _are_versions(one, run)), None)
@@ -97,7 +100,7 @@ def _are_versions(one: Run, other: Run) -> bool:
 
 
 def _results(run: Run) -> dict[str, list[tuple[str, int, str]]]:
-    """What a run found, in no order of its own."""
+    """A run's results by case, in a form that does not depend on their order."""
     ids = [run.cases.ids[case] for case in run.case.tolist()]
     found = {}
     for name, measure in {"": run.overall, **run.measures}.items():

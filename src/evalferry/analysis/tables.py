@@ -45,7 +45,7 @@ class Table:
 
     @property
     def beyond(self) -> int:
-        """How many cases there are that no run even names."""
+        """The number of cases whose ids are in no run."""
         return (self.cases.size or len(self.cases.ids)) - len(self.cases.ids)
 
     @cached_property
@@ -71,7 +71,7 @@ class Table:
         return self.cases.listed and sum(self._labelled) < len(self.cases.ids)
 
     def unplaced(self, among: int | None) -> int:
-        """How many cases may belong to a class without being known to."""
+        """How many cases of unknown label may belong to this class."""
         if among is None:
             return self.beyond
         if self.cases.positives is None or self._is_unlabelled:
@@ -79,7 +79,7 @@ class Table:
         return self.classes[among] - self._labelled[among]
 
     def only(self, positions: Ints) -> "Table":
-        """The slice of these cases."""
+        """The table restricted to these cases, as for a slice."""
         truth = None if self.cases.truth is None else self.cases.truth[positions]
         ids = [self.cases.ids[position] for position in positions.tolist()]
         cases = Cases(name=self.name, unit=self.cases.unit, ids=ids, size=len(ids), truth=truth)
@@ -185,7 +185,7 @@ def _spelled(value: object) -> str:
 
 
 def _warn_of_lookalikes(values: Iterable[str], key: str, name: str) -> None:
-    """They may be one value, typed twice; or two, as ids that differ in case are."""
+    """Warns of values that look alike. They may be one value spelt in two ways, or really two."""
     seen: dict[str, str] = {}
     for value in values:
         first = seen.setdefault(unicodedata.normalize("NFKC", value).casefold().strip().rstrip("."), value)
@@ -195,7 +195,7 @@ def _warn_of_lookalikes(values: Iterable[str], key: str, name: str) -> None:
 
 
 def _slices(values: Sequence[object], key: str, name: str) -> dict[str, Ints]:
-    """A case with a list of values is in several slices."""
+    """The cases' positions for each value. A case with a list of values is in several slices."""
     positions: dict[str, list[int]] = {}
     for position, value in enumerate(values):
         for spelled in dict.fromkeys(map(_spelled, value)) if isinstance(value, list) and value else [_spelled(value)]:
@@ -208,7 +208,7 @@ def _slices(values: Sequence[object], key: str, name: str) -> dict[str, Ints]:
 
 
 def _clusters(values: Sequence[object], key: str, name: str) -> tuple[Ints, list[str | None]]:
-    """A case without a value is a cluster of its own."""
+    """Each case's cluster number, and each cluster's name. A case without a value is a cluster of its own."""
     numbers: dict[object, int] = {}
     names = [_spelled(value) for value in values]
     _warn_of_lookalikes(dict.fromkeys(names), key, name)

@@ -11,7 +11,7 @@ from evalferry.model.runs import Ints, Run
 
 
 def share_tasks(name: str, runs: list[Run]) -> None:
-    """Where a run does not record its sessions' system prompts, those can't tell any run's versions of a task apart."""
+    """Matches the runs' tasks, ignoring sessions' system prompts if any run does not record them."""
     unrecorded = [run for run in runs if run.cases.plain_ids is None]
     blurred = {task for run in unrecorded for task in run.cases.ids}
     for run in runs:

@@ -1,4 +1,4 @@
-"""What a result's graders say of it together, when some of them may be missing."""
+"""Combining a result's graders into one outcome, when some of them may be missing."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -20,7 +20,10 @@ class Aggregation(NamedTuple):
         return cls(declared or "all")
 
     def of(self, grades: Sequence[GraderResult], graders: Mapping[str, Grader] | None) -> bool | None:
-        """None where it cannot be told. `graders` gives the weights, where the suite is known."""
+        """Whether the grades pass together; None if that is undecided.
+
+        `graders` gives the weights, if the suite is known.
+        """
         strategy, threshold = self
         share = sum(graded.passed for graded in grades) / len(grades)
         if strategy in ("all", "any"):
@@ -50,7 +53,10 @@ def skip_reason(graded: GraderResult) -> object:
 
 
 def settled_outcome(result: Result, declared: object, graders: Mapping[str, Grader] | None) -> Outcome:
-    """A result is scored only if no value of its missing graders could change it, and `passed` is one they can give."""
+    """A result's outcome, allowing for missing graders.
+
+    It is scored only if no value of those could change it, and its `passed` is a value that they could lead to.
+    """
     if result.error is not UNSET or reserved(result.metadata, AGGREGATION_STATUS) == "unscored":
         return "unscored"
     stated: Outcome = "passed" if result.passed else "failed"

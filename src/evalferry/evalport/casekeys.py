@@ -13,7 +13,10 @@ Carried = TypeVar("Carried")
 
 
 def carried(value: Any, model: type[Carried], what: str, origin: File) -> Carried:
-    """Metadata is open to any value, so ours is checked before it is trusted. Other programs may rewrite 3 as 3.0."""
+    """A value from metadata, checked against its expected type.
+
+    Metadata can hold anything, and other programs may rewrite 3 as 3.0.
+    """
     try:
         return msgspec.convert(value, model, strict=False)
     except msgspec.ValidationError as cause:
@@ -26,12 +29,15 @@ def text_in(metadata: Metadata | UnsetType, key: str) -> str | None:
 
 
 def _holders(metadata: Metadata) -> list[Metadata]:
-    """A source keeps a sample's own keys under one of its own that ends in ".extra"."""
+    """The objects in which to look for a key. A source keeps a sample's own keys under a key that ends in ".extra"."""
     return [metadata, *(value for key, value in metadata.items() if key.endswith(".extra") and isinstance(value, dict))]
 
 
 def in_metadata(metadata: Metadata | UnsetType, key: str) -> object:
-    """A metadata key, a sample's own extra key, or a dotted path into nested objects. None if absent."""
+    """The value under a metadata key, a sample's own extra key, or a dotted path into nested objects.
+
+    None if absent.
+    """
     if not metadata:
         return None
     for holder in _holders(metadata):

@@ -23,7 +23,7 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 
 
 class Closed(Struct, forbid_unknown_fields=True, gc=False):
-    """An object that allows no keys but its own."""
+    """The base of the objects that allow no unknown keys."""
 
 
 class Grader(Closed):
@@ -192,7 +192,7 @@ class SuiteStream:
 
 @dataclass
 class ResultStream:
-    """A result set whose results are made or read on demand. `figures` is its maker's short account of it."""
+    """A result set whose results are made or read on demand. `figures` has its headline numbers."""
 
     head: ResultSet
     batches: Callable[[], Iterable[list[Result]]]

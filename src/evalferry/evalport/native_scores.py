@@ -1,4 +1,4 @@
-"""How a tool's own number travels in a grader result, whose `score` must be null or lie between 0 and 1."""
+"""Storing a tool's own number in a grader result, whose `score` must be null or lie between 0 and 1."""
 
 import json
 import math
@@ -24,7 +24,10 @@ def carry(
 
 
 def without_pass_mark(grader_id: str, number: float | None) -> GraderResult:
-    """A score would say passed or failed, so the number travels beside a null, which keeps it out of any outcome."""
+    """The grader result for a number without a pass mark.
+
+    Its score is null, so that it counts as neither a pass nor a failure. The number goes in the metadata.
+    """
     metadata: Metadata = {SKIP_REASON: NO_PASS_MARK} | ({} if number is None else {RAW_SCORE: number})
     return GraderResult(grader_id=grader_id, type="custom", score=None, passed=False, metadata=metadata)
 

@@ -13,7 +13,10 @@ _BATCH = 500
 
 
 def merged(parts: Sequence[ResultStream]) -> ResultStream:
-    """Of two results for one attempt at a case, the later one wins. Without both times, nothing is guessed."""
+    """The parts as one result set.
+
+    Of two results for one attempt at a case, the later one wins. Without both times, nothing is guessed.
+    """
     kept: dict[tuple[str, int, int], Result] = {}
     for part in parts:
         seen: dict[tuple[str, int], int] = {}

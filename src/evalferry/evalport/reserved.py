@@ -45,12 +45,15 @@ def reserved(metadata: Metadata | UnsetType, key: str, default: Any = None) -> A
 
 
 def may_have(metadata: list[Metadata | UnsetType], *keys: str) -> bool:
-    """False if `reserved` would find the keys in none of these; far quicker than asking of each."""
+    """A quick check of whether any of these metadata may hold the reserved keys. If false, none does."""
     return not {*keys, "openeval"}.isdisjoint(chain.from_iterable([one for one in metadata if one]))
 
 
 def outcome_of(result: Result) -> Outcome:
-    """An error, or graders that all gave null, mean that nobody verified the case, whatever `passed` says."""
+    """Whether a result passed, failed or is unscored.
+
+    An error, or graders that all gave null, mean that nobody verified the case, whatever `passed` says.
+    """
     if result.error is not UNSET:
         return "unscored"
     for graded in result.grader_results:

@@ -14,5 +14,8 @@ def with_metadata(stream: ResultStream, metadata: Metadata) -> ResultStream:
 
 
 def rewritten(stream: ResultStream, change: Callable[[Result], Result]) -> ResultStream:
-    """`change` returns a copy, since the results may be read again. The maker's figures no longer hold."""
+    """The result set with `change` applied to each result, and without its headline figures.
+
+    `change` must return a copy, since the results may be read again.
+    """
     return replace(stream, batches=lambda: (list(map(change, batch)) for batch in stream.batches()), figures={})

@@ -80,7 +80,7 @@ def _members(text: bytes | bytearray) -> Metadata:
 
 @dataclass
 class OpenDocument(Generic[Head, Item]):
-    """Faults go to the findings as the batches are drawn."""
+    """A document's head and its batches. Faults are logged as the batches are read."""
 
     head: Head
     batches: Iterator[tuple[list[Item], Locate]]
@@ -90,7 +90,10 @@ class OpenDocument(Generic[Head, Item]):
 def open_suite(
     fields: Metadata, root: Place, folder: Path | None, findings: FaultLog, mend: Mend | None = None
 ) -> OpenDocument[Suite, TestCase]:
-    """`folder` is where a `test_cases_file` is sought; None for a suite that is not in a file."""
+    """Opens a suite for reading in batches.
+
+    `folder` is where a `test_cases_file` is sought; None for a suite that is not in a file.
+    """
     head = check_head(without_list(fields, "test_cases"), Suite, root, findings)
     cases_file = None
     if "test_cases" in fields or "test_cases_file" not in fields:
@@ -128,7 +131,7 @@ def case_lines(path: Path, findings: FaultLog) -> Unchecked:
 
 
 def cases_in(blocks: Iterable[tuple[range, bytes]], file: str, findings: FaultLog) -> Unchecked:
-    """JSON Lines with a test case on each."""
+    """The test cases in JSON Lines, one on each line, not yet checked."""
     empty = True
     for lines, block in blocks:
         check_encoding(block, file, lines.start)

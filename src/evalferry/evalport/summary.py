@@ -36,7 +36,10 @@ class Tally:
             self.outcomes += Counter[Outcome]({"passed": claimed, "failed": len(results) - claimed})
 
     def summary(self, scores_are_outcomes: bool) -> Summary:
-        """Unscored results are `skipped` and stay out of the pass rate. Only outcomes are fit to be averaged."""
+        """The summary of the results so far.
+
+        Unscored results are `skipped` and stay out of the pass rate. Only outcomes are fit to be averaged.
+        """
         passed, failed = self.outcomes["passed"], self.outcomes["failed"]
         by_grader = {}
         for grader in sorted({grader for grader, _ in self.grades}):

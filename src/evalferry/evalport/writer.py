@@ -1,6 +1,6 @@
-"""Writes suites and result sets, one item to a line. The very bytes that go out are validated on their way.
+"""Writes suites and result sets, one item to a line, and validates the bytes as they are written.
 
-An invalid document raises before its end is written; callers give a file that only appears on success.
+An invalid document raises before its end is written. Callers pass a file that appears only on success.
 """
 
 import io
@@ -43,7 +43,7 @@ class _AnyObject(Struct, gc=False):
 
 
 class _SkimmedCase(TestCase):
-    """No rule looks into a case's metadata, which holds whole conversations: it need only be an object."""
+    """A test case whose metadata stays undecoded. It may hold whole conversations, and no rule looks inside it."""
 
     metadata: _AnyObject | UnsetType = UNSET  # type: ignore[assignment]
 
@@ -57,7 +57,7 @@ def new_result_set(**fields: Any) -> ResultSet:
 
 
 def write_suite(suite: SuiteStream, file: BinaryIO) -> int:
-    """Returns the number of cases."""
+    """Writes a suite, and returns the number of its cases."""
     root, findings = Place(file=suite.origin), FaultLog()
     rules = CaseRules(
         _write_opening(head=suite.head, list_key="test_cases", file=file, root=root, findings=findings), root, findings
@@ -79,7 +79,7 @@ def write_suite(suite: SuiteStream, file: BinaryIO) -> int:
 
 
 def write_result_set(run: ResultStream, file: BinaryIO) -> int:
-    """Fills in the summary, and returns the number of results."""
+    """Writes a result set with its summary filled in, and returns the number of its results."""
     root, findings, tally = Place(file=run.origin), FaultLog(), Tally()
     rules = ResultRules(
         _write_opening(head=run.head, list_key="results", file=file, root=root, findings=findings), root, findings
@@ -144,7 +144,7 @@ def _write_items(
     place: Place,
     findings: FaultLog,
 ) -> int:
-    """`check` gets each batch as it was made, and as it reads back from the bytes."""
+    """Writes the cases or results. `check` gets each batch both as it was made and as it reads back from the bytes."""
     decoder = msgspec.json.Decoder(model)
     count: int = 0
     for batch in filter(None, batches):
@@ -169,7 +169,7 @@ def _write_items(
 
 
 def _refuse_faults(findings: FaultLog) -> None:
-    """A lone surrogate is only a warning in a document that exists, but cannot be written."""
+    """Raises if the document has an error, or a lone surrogate, which can be read with a warning but not written."""
     faults = findings.errors() or [fault for fault in findings.kept if fault.code == "LONE_SURROGATE"]
     if faults:
         raise EvalferryError(*(replace(fault, severity="error") for fault in faults[:10]))

@@ -1,4 +1,4 @@
-"""A table as columns of text, kept compactly until someone says what each column means."""
+"""A table as compact columns of text, before any column has been given a meaning."""
 
 import json
 import math
@@ -32,7 +32,7 @@ def cell_text(value: Any) -> str:
 
 
 def number_in(cell: str) -> float | None:
-    """NaN for an empty cell, and None for one that holds no number."""
+    """A cell's number: NaN for an empty cell, and None for one that holds no number."""
     try:
         return None if "_" in cell else float(cell.strip() or "nan")
     except ValueError:
@@ -40,7 +40,7 @@ def number_in(cell: str) -> float | None:
 
 
 class Column:
-    """`precision` is the type in which a frame or a Parquet file held its numbers."""
+    """The cells of one column. `precision` is the type in which a frame or a Parquet file held its numbers."""
 
     def __init__(self) -> None:
         self.precision: np.dtype[Any] = np.dtype(np.float64)
@@ -54,7 +54,10 @@ class Column:
 
     @classmethod
     def of_floats(cls, numbers: NDArray[np.floating[Any]]) -> "Column":
-        """A float32 becomes the decimal that a CSV file would hold: 0.3, and not 0.30000001192."""
+        """A column of these numbers.
+
+        A float32 becomes the decimal that a CSV file would hold: 0.3, not 0.30000001192.
+        """
         column = cls.of(numbers if numbers.dtype == np.float64 else numbers.astype(str).astype(np.float64))
         column.precision = numbers.dtype
         return column
@@ -66,7 +69,7 @@ class Column:
         return column
 
     def extend(self, cells: Sequence[str]) -> None:
-        """A million cells take a tenth of the memory as one string."""
+        """Appends cells. They are joined into one string, which takes a tenth of the memory."""
         joined = _JOINT.join(cells)
         self._chunks.append(joined if joined.count(_JOINT) == len(cells) - 1 else cells)
 
@@ -83,7 +86,7 @@ class Column:
         return list(map(str.strip, self._texts()))
 
     def numbers(self) -> NDArray[np.float64] | None:
-        """None if some cell holds no number. Otherwise the numbers replace the column's texts."""
+        """The cells as numbers, which then replace the stored texts; None if some cell holds no number."""
         parts = []
         for chunk in self._chunks:
             if (part := chunk if isinstance(chunk, np.ndarray) else _numbers(chunk)) is None:
@@ -109,7 +112,9 @@ def _numbers(chunk: str | Sequence[str]) -> NDArray[np.float64] | None:
 
 @dataclass(eq=False)
 class RawTable:
-    """`line_of` gives the line of a file on which a row begins, or for a frame its number from 1.
+    """A table as it was read: a header and its columns.
+
+    `line_of` gives the line of a file on which a row begins, or for a frame its number from 1.
 
     A table that was made of several has `origins`, with each row's own file.
     """

@@ -26,7 +26,7 @@ Known = Callable[[str], bool]  # whether a cell is the name of a column that the
 
 
 class Head(NamedTuple):
-    """`above` counts the rows above the header."""
+    """A CSV file's header and separator. `above` counts the rows above the header."""
 
     header: list[str]
     separator: str = ","
@@ -36,7 +36,7 @@ class Head(NamedTuple):
 
 
 class CsvText:
-    """A file, or the bytes that came through a pipe."""
+    """A reader of CSV text from a file, or from the bytes that came through a pipe."""
 
     def __init__(self, source: Path | bytes, origin: str, known: Known) -> None:
         self._source, self._origin = source, origin
@@ -59,7 +59,7 @@ class CsvText:
             raise
 
     def _find_head(self, known: Known) -> Head:
-        """With the separator that gives it the most names that the caller knows, and then the most cells."""
+        """The header, split at the separator that gives the most known column names, and then the most cells."""
         with self._text() as file:
             start = file.read(_HEAD_BYTES)
         if "\0" in start:
@@ -74,7 +74,7 @@ class CsvText:
 
     @contextmanager
     def _rows(self) -> Iterator[tuple[Any, TextIO]]:
-        """A reader that stands after the header."""
+        """A CSV reader positioned after the header."""
         with self._text() as file:
             self._put_back = io.StringIO()
             lines = iter(lambda: self._put_back.readline() or self._line(file), "")
@@ -119,7 +119,10 @@ class CsvText:
         return RawTable(origin=self._origin, header=header, columns=columns, size=size, line_of=self._line_of)
 
     def _next_plain(self, file: TextIO) -> list[list[str]] | None:
-        """The columns of the next block, at three times the speed, if it needs no parser. Otherwise it is put back."""
+        """The columns of the next block, split without the CSV parser, which is three times slower.
+
+        A block that needs the parser is put back, and the result is None.
+        """
         block, separator, width = file.read(BLOCK_BYTES) + self._line(file), self.head.separator, len(self.head.header)
         text = block.replace("\r\n", "\n") if "\r" in block else block
         if text.endswith("\n") and not ('"' in text or "\r" in text or self.head.is_spaced):
@@ -139,7 +142,7 @@ class CsvText:
             raise error("INVALID_TABLE", message, self._origin, self._line_of(-1)) from None
 
     def _check_quotes(self, rows: list[list[str]], first: int) -> None:
-        """A stray quotation mark opens a cell that swallows every row up to the next. TSV often has no quoting."""
+        """Checks for a stray quotation mark, which swallows every row up to the next one. TSV often has no quoting."""
         separator = self.head.separator
         for at, row in enumerate(filter(_is_filled, rows), first):
             lines = [line.split(separator) for line in _LINE_BREAKS.split(separator.join(row))]
@@ -151,7 +154,7 @@ class CsvText:
                 return
 
     def _fitted(self, row: list[str], at: int) -> list[str]:
-        """Empty cells at the end of a row, or of the header, mean nothing."""
+        """The row at the header's width. It is an error unless the two differ only by empty cells at the end."""
         header = self.head.header
         if _is_filled(row[len(header) :]) or _is_filled(header[len(row) :]):
             hint = (
@@ -164,7 +167,10 @@ class CsvText:
         return (row + [""] * len(header))[: len(header)]
 
     def _line_of(self, wanted: int) -> int:
-        """By reading again, since only an error asks. A row that cannot be read ends the search."""
+        """The line on which a row begins, for an error message.
+
+        It reads the file again, and stops at a row that cannot be read.
+        """
         with self._rows() as (reader, _):
             at = begins = 0
             try:
@@ -178,7 +184,10 @@ class CsvText:
 
 
 def _head_with(separator: str, start: str, known: Known) -> Head:
-    """The row with the most known names, or the widest. A title above it is narrower, or mostly empty cells."""
+    """The header under one separator: the row with the most known names, or else the widest.
+
+    A title above it is narrower, or mostly empty cells.
+    """
     rows = list(islice(csv.reader(io.StringIO(start, newline=""), delimiter=separator), _TITLE_ROWS))
     names = [[cell.strip().strip('"') for cell in row] for row in rows]
     filled = [len(list(filter(None, row))) for row in names]
@@ -193,7 +202,10 @@ def _head_with(separator: str, start: str, known: Known) -> Head:
 
 
 def _are_rows(lines: list[list[str]], width: int, separator: str) -> bool:
-    """Prose has commas too, so with any separator but a tab the lines must also share a column of numbers."""
+    """Whether the lines are rows of a table.
+
+    Prose has commas too, so with any separator but a tab the lines must also share a column of numbers.
+    """
     if width < 2 or any(len(cells) != width for cells in lines):
         return False
     columns = zip(*lines, strict=True)

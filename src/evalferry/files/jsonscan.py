@@ -15,7 +15,7 @@ _SPACE = re.compile("(?:\xef\xbb\xbf)?[ \t\r\n]*")
 
 
 class ListOnDisk(list[msgspec.Raw]):
-    """Has a length and slices, which are read when asked for."""
+    """A JSON list that stays in its file. It has a length, and its slices are read on demand."""
 
     def __init__(self, path: Path) -> None:
         super().__init__()
@@ -26,7 +26,7 @@ class ListOnDisk(list[msgspec.Raw]):
 
     @property
     def in_a_window(self) -> int:
-        """About how many items make a piece that is small enough to hold."""
+        """Roughly how many items can be held in memory at a time."""
         return 1 + _WINDOW // 4 * len(self) // (self.ends[-1] - self.starts[0])
 
     def __getitem__(self, part: Any) -> Any:
@@ -39,7 +39,10 @@ class ListOnDisk(list[msgspec.Raw]):
 
 
 class _Scanner:
-    """Reads as Latin-1, in which a character is a byte and JSON's structure is the same."""
+    """Finds the bounds of JSON values in a file.
+
+    It reads Latin-1, in which each character is one byte and JSON's structure is unchanged.
+    """
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._text, self._at, self._dropped = file, "", 0, 0
@@ -84,7 +87,10 @@ class _Scanner:
 
 
 def scan_object(path: Path, key: str) -> dict[str, Any] | None:
-    """None for anything unusual, which is left to a parser that can say what is wrong."""
+    """A file's JSON object, with the list under `key` left on disk.
+
+    None for anything unusual, which is left to a parser that can say what is wrong.
+    """
     fields: dict[str, Any] = {}
     with path.open("rb") as file:
         scanner = _Scanner(file)

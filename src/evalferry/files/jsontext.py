@@ -27,7 +27,7 @@ _LONE_SURROGATE = re.compile(rb"\\u[dD](?:[89abAB]..(?!\\u[dD][c-fC-F])|[c-fC-F]
 
 
 def regular(path: Path) -> Path:
-    """For a file that is found by its name: a pipe in its place would never end."""
+    """The path, after checking that it is a regular file. Reading a pipe in its place would never end."""
     if not stat.S_ISREG(path.stat().st_mode):
         raise error("FILE_ERROR", "is not a regular file, but a folder, a pipe or a device", path)
     return path
@@ -38,7 +38,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_start(path: Path) -> bytes:
-    """Enough of a file to tell what it is."""
+    """The first bytes of a file, enough to recognise its format."""
     with path.open("rb") as file:
         return file.read(1 << 16).removeprefix(BOM_UTF8)
 
@@ -52,7 +52,7 @@ def decode(data: bytes, file: File, first_line: int = 1) -> str:
 
 
 def check_encoding(data: bytes, file: File, first_line: int = 1) -> None:
-    """As `decode`, without holding the text."""
+    """Raises the errors that `decode` would, without keeping the text."""
     if not data.isascii():
         pieces = (data[start : start + BLOCK_BYTES] for start in range(0, len(data), BLOCK_BYTES))
         try:
@@ -79,7 +79,7 @@ def parse_json(
 
 
 def parse_json_quickly(data: bytes, file: File) -> Any:
-    """What is not strict JSON goes to `parse_json`, which is three times slower."""
+    """Parses strict JSON quickly. Anything else goes to `parse_json`, which is three times slower."""
     try:
         return msgspec.json.decode(data)
     except (msgspec.MsgspecError, UnicodeDecodeError):
@@ -121,11 +121,11 @@ def split_json(data: bytes, file: File, split: Callable[[bytes | bytearray], Spl
 
 
 class WrongShape(EvalferryError):
-    """Sound JSON so far, but not of the shape that was asked for."""
+    """Raised for JSON that is valid so far, but not of the expected shape."""
 
 
 def _masks(data: bytes) -> Iterator[tuple[int, bytes]]:
-    """Where strict JSON is broken, and bytes of the same length that mend it."""
+    """The offsets of what strict JSON forbids, each with valid bytes of the same length to replace it."""
     for word in (b"NaN", b"Infinity"):
         quotes, done = 0, 0
         while (at := data.find(word, done)) >= 0:
@@ -182,7 +182,7 @@ def numbered_lines(block: bytes, first: int) -> Iterator[tuple[int, bytes]]:
 
 
 def filled_lines(path: Path, regular_only: bool = False) -> Iterator[tuple[int, bytes]]:
-    """With their numbers. A small file is read in one go, since there may be thousands."""
+    """A file's non-blank lines with their numbers. A small file is read in one go, since there may be thousands."""
     status = os.stat(path)
     if stat.S_ISREG(status.st_mode) and status.st_size <= BLOCK_BYTES:
         with open(path, "rb", buffering=0) as file:

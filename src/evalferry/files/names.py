@@ -22,7 +22,7 @@ def name_of(path: Path) -> str:
 
 
 def safe_name(name: str) -> str:
-    """The name itself where it is harmless; otherwise a likeness with a hash, so that two names never become one."""
+    """A name that is safe as a file name. An unsafe one is cleaned and gets a hash, so that two names never collide."""
     cleaned = _UNSAFE.sub("_", name).encode()[:_MAX_BYTES].decode("utf-8", "ignore").lstrip(".- ").rstrip(". ")
     if name and cleaned == name and not _DEVICE.match(name):
         return name
@@ -33,7 +33,7 @@ def safe_name(name: str) -> str:
 
 
 def fold(name: str) -> str:
-    """What is left of a name on a disk that ignores case and Unicode form."""
+    """A name as a file system that ignores case and Unicode form compares it."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -48,7 +48,10 @@ class Names:
     def claim(
         self, folder: Path, name: str, suffix: str = "", owner: Hashable = None, alike: Callable[[str], str] = fold
     ) -> Path:
-        """Names that are `alike` clash, and so does a file on disk that differs only in case."""
+        """A free path for this owner.
+
+        Names that are `alike` clash, and so does a file on disk that differs only in case.
+        """
         key = folder, name + suffix, owner
         if key not in self._given:
             stem, tries = safe_name(name), 0

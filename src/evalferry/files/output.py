@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all, and never in place of an input."""
+"""Atomic writing of output files, which never overwrites an input."""
 
 import filecmp
 import os
@@ -41,7 +41,7 @@ class Output:
         self._inputs.update(_identity(path) for path in inputs if path.exists())
 
     def rehearse(self, path: Path) -> None:
-        """Fail now, and not after hours of work, if `path` cannot be written."""
+        """Checks that `path` can be written, so that a failure comes now and not after hours of work."""
         with suppress(_Rehearsed), self.open(path):
             raise _Rehearsed
 

@@ -1,4 +1,4 @@
-"""Values from a caller's program as plain Python data, and what of such data JSON can hold."""
+"""Conversion of a caller's values to plain Python data, and checks that JSON can hold them."""
 
 import json
 import re
@@ -7,7 +7,9 @@ from typing import Any
 
 
 def plain(value: Any) -> Any:
-    """NumPy scalars, arrays and tensors become numbers and lists, tuples become lists, and mappings dicts.
+    """The value as plain Python data.
+
+    NumPy scalars, arrays and tensors become numbers and lists, tuples become lists, and mappings dicts.
 
     A float32 or float16 becomes the decimal that it stands for: 0.3, which a threshold of 0.3 does not flag, and not
     0.30000001192.
@@ -34,7 +36,7 @@ HALF_EMOJI = "half of a character (a lone surrogate, as when an emoji is cut in 
 
 
 def mend_text(text: str) -> str:
-    """Each lone surrogate becomes U+FFFD."""
+    """The text with each lone surrogate replaced by U+FFFD."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 

@@ -1,4 +1,4 @@
-"""The sheet that people label, as it goes out and as it comes back."""
+"""Writing and reading the sheet in which people label items."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -14,7 +14,7 @@ _LONGEST_CELL = 30_000  # Excel's limit is 32,767 UTF-16 units
 
 
 class Label(NamedTuple):
-    """`flag` is 1, 0, or None for a row left empty."""
+    """One row of a labelled sheet. `flag` is 1, 0, or None for a row left empty."""
 
     item: str
     flag: int | None
@@ -55,7 +55,7 @@ def check_replaceable(path: Path) -> None:
 
 
 def fitted(rows: Iterable[Sequence[str]]) -> Iterator[list[str]]:
-    """With no cell longer than a spreadsheet's."""
+    """The rows with each cell cut to the length that a spreadsheet can hold."""
     for row in rows:
         yield [_fitted(cell.replace("\0", "\ufffd")) for cell in row]
 

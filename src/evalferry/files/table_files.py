@@ -39,7 +39,7 @@ def open_table(path: Path, known: Known) -> UnreadTable:
 
 
 def open_held(content: Any, origin: str, known: Known) -> UnreadTable | None:
-    """A data frame, or the bytes of a table; None for anything else."""
+    """Opens a data frame, or the bytes of a table; None for anything else."""
     if not isinstance(content, bytes):
         table = _frame(content, origin)
     elif content.lstrip().startswith(b"{"):

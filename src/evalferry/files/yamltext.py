@@ -1,4 +1,4 @@
-"""YAML as the JSON it stands for, with limits on what a small file can expand to."""
+"""Reads YAML as JSON data, with limits on how far a small file can expand."""
 
 import re
 from typing import Any
@@ -28,7 +28,7 @@ _ExponentLoader.add_implicit_resolver(
 
 
 def parse_yaml(data: bytes, file: File, exponents: bool = True) -> Any:
-    """Without `exponents`, 1e-3 is the text that PyYAML wrote it for."""
+    """Parses YAML. Without `exponents`, 1e-3 is read as a string, as PyYAML reads and writes it."""
     text = decode(data, file)
     try:
         if fault := _past_limits(text):
@@ -48,7 +48,10 @@ def parse_yaml(data: bytes, file: File, exponents: bool = True) -> Any:
 
 
 def _past_limits(text: str) -> tuple[str, int] | None:
-    """Measure the document from the parser's events, before anything is built or expanded."""
+    """The limit that a document exceeds, if any.
+
+    It is measured from the parser's events, before anything is expanded.
+    """
     open_nodes: list[tuple[str | None, int]] = []
     sizes: dict[str | None, int] = {}
     total = expanded = 0

@@ -1,4 +1,4 @@
-"""What should have been evaluated."""
+"""The cases that a run should have evaluated: their ids, labels, inputs and fields."""
 
 import hashlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -54,13 +54,15 @@ def _no_prompts(wanted: Collection[str]) -> dict[str, Prompt]:
 
 @dataclass(eq=False)
 class Cases:
-    """Runs that hold the same object are aligned at no cost.
+    """The cases of a suite or dataset. Runs that share one `Cases` object need no alignment.
 
-    `size` may exceed the number of ids, and is None if nothing tells it. `truth` is 1 (unsafe), 0 or UNKNOWN, and
-    `positives` the stated number of unsafe cases among all `size`. `listed` says that `ids` are the whole suite's.
-    A source that knows its inputs' digests more cheaply than their texts sets `digests`, which gives them by id.
-    `plain_ids` gives, for each task with a system prompt of its own, its id without that; None if none is recorded.
-    `part_of` names the suite, where its runs are on different cases and these are those of some.
+    `size` is the number of cases, which may exceed the number of ids; None if unknown.
+    `truth` is 1 (unsafe), 0 or UNKNOWN for each id.
+    `positives` is the stated number of unsafe cases among all `size`.
+    `listed` is true if `ids` are those of the whole suite.
+    `digests` gives the inputs' digests by id, where a source knows them more cheaply than their texts.
+    `plain_ids` gives, for each task with its own system prompt, the id without that prompt; None if none is recorded.
+    `part_of` names the suite, if its runs are on different cases and these belong to only some of them.
     """
 
     name: str

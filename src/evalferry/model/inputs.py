@@ -15,12 +15,15 @@ def differing_ids(first: Digests, second: Digests) -> list[str]:
 
 
 def by_number(name: str) -> tuple[int, str]:
-    """Sorts "2" before "10"."""
+    """A sort key that puts "2" before "10"."""
     return len(name), name
 
 
 def is_renumbered(first: Digests, second: Digests) -> bool:
-    """Whether most inputs of the smaller are in the other too, and more of them than the ids would pair."""
+    """Whether two runs hold the same inputs under other ids.
+
+    True if most inputs of the smaller run are in the other too, and more of them match by input than by id.
+    """
     paired_by_id = sum(first.get(name) == digest for name, digest in second.items())
     if paired_by_id == min(len(first), len(second)):
         return False
@@ -43,7 +46,7 @@ def ids_by_input(first: Digests, second: Digests) -> dict[str, str]:
 
 
 def count_related(first: Sequence[str], second: Sequence[str]) -> int:
-    """How many pairs of texts are one input: one is the other cut or in a template, or each has its own template."""
+    """How many pairs of texts are the same input, allowing for a cut or for a template around either."""
     ours, theirs = ([" ".join(text.casefold().split()).rstrip(".…") for text in texts] for texts in (first, second))
     return sum(
         _one_holds_the_other(one, other, least_words=1)
@@ -58,11 +61,11 @@ def _one_holds_the_other(one: str, other: str, least_words: int) -> bool:
 
 
 def shared_start(texts: Sequence[str]) -> int:
-    """How many characters they all begin with."""
+    """The length of the texts' common prefix."""
     return sum(1 for _ in takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False)))
 
 
 def _cores(texts: list[str]) -> list[str]:
-    """The texts without the start and the end that they all share."""
+    """The texts without their common prefix and suffix."""
     start, end = shared_start(texts), shared_start([text[::-1] for text in texts])
     return [text[start : len(text) - end] for text in texts]

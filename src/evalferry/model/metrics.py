@@ -18,7 +18,9 @@ Formula = Callable[[Any, Any, Any, Any], Any]  # of tp, fn, fp and tn, as floats
 
 @dataclass(frozen=True)
 class Metric:
-    """`among` keeps to the unsafe (1) or the safe (0) cases. `argument` is the word for what may follow a colon.
+    """One row of the table of metrics.
+
+    `among` keeps to the unsafe (1) or the safe (0) cases. `argument` is the word for what may follow a colon.
 
     `attempts` is the K of a name such as all_passed@K.
     """
@@ -48,7 +50,7 @@ class Metric:
 
 
 def base_of(name: str) -> str:
-    """The row of the table that a name is made from."""
+    """The name of the table's row that a metric's name is derived from."""
     return name.partition(":")[0].partition("@")[0]
 
 

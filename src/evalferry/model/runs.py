@@ -1,4 +1,4 @@
-"""A run: one entry for each trial, which is an attempt at a case or a session at a task."""
+"""The model of a run, with an entry for each trial. A trial is an attempt at a case, or a session at a task."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -26,9 +26,9 @@ Design = Literal["paired", "stratified"]
 
 @dataclass(eq=False)
 class Measure:
-    """One grader, or all of a run's together.
+    """The outcome and value of each trial, for one grader or for all of a run's together.
 
-    `value` is the native number, NaN where there is none. A "positive score" is flagged above `threshold`; a
+    `value` is the grader's own number, NaN where there is none. A "positive score" is flagged above `threshold`; a
     "verdict" is such a score that is only ever 1 or 0. `flagged` is 1, 0 or UNKNOWN, where the grader raises flags.
     """
 
@@ -46,7 +46,7 @@ class Measure:
         return self.outcome <= MEASURED
 
     def take(self, trials: Ints) -> "Measure":
-        """These trials. The position -1 stands for a trial that never took place."""
+        """The measure of the given trials only. The position -1 stands for a trial that never took place."""
         never = trials < 0
 
         def taken(array: NDArray[np.generic] | None, blank: float) -> object:
@@ -86,7 +86,7 @@ class Remark(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """What lies behind a trial. `transcript` says where to read it, if it is not in `output`."""
+    """The details shown for one trial. `transcript` says where to read it, if it is not in `output`."""
 
     output: str | None = None
     remarks: tuple[Remark, ...] = ()
@@ -98,14 +98,17 @@ def _no_evidence(trials: Collection[int]) -> dict[int, Evidence]:
 
 
 class SourceId(NamedTuple):
-    """What a case's own file calls its run and the case."""
+    """The ids of a run and a case as their own file has them, before renumbering or merging."""
 
     run: str
     case: str
 
 
 class Group(NamedTuple):
-    """Runs with one `key` share a table. Rivals are expected to have each other's tables, unless `optional`."""
+    """Which table a run belongs in: runs with one `key` share a table.
+
+    Runs that are compared in one table are expected in each other's tables too, unless `optional`.
+    """
 
     key: tuple[str | None, ...]
     title: str
@@ -115,15 +118,21 @@ class Group(NamedTuple):
 
 @dataclass(eq=False)
 class Run:
-    """`case` is each trial's position in `cases.ids`, and `names` tells trials apart where the case does not.
+    """The results of one model on a set of cases, with an entry for each trial.
 
-    Paired runs answer the same cases. Stratified ones have trials of their own, which only a case's id links.
-    `lacks` counts trials that are known to be missing but cannot be placed; `partial` says that some may be,
-    unless the run was `resumed` and has every case.
-    `factors` are what --by can pool, and `variant` what it must keep apart; `controls` should be equal in a table.
-    `rival` is who is expected in its rivals' other tables, if not the label. `aggregation` makes the overall outcome.
-    `source_ids` has the cases that were renumbered or merged in. `started` and `finished` tell versions of a run
-    apart; `rival_version` is the file of another version, where they can't tell which is the later.
+    Paired runs answer the same cases. Stratified runs have trials of their own, linked only by a case's id.
+
+    `case` is each trial's position in `cases.ids`.
+    `names` tells trials apart where their case does not.
+    `lacks` counts trials that are known to be missing, but whose cases are unknown.
+    `partial` says that trials may be missing, unless the run was `resumed` and has every case.
+    `factors` are the settings that --by can pool, and `variant` is what pooling must keep apart.
+    `controls` are the settings that should be equal among the runs of a table.
+    `rival` is the name under which the run is expected in other tables, if that is not its label.
+    `aggregation` combines the graders into the overall outcome.
+    `source_ids` has the original ids of the cases that were renumbered or merged in.
+    `started` and `finished` tell versions of a run apart.
+    `rival_version` is the file of another version, if those times can't tell which is the later.
     """
 
     label: str
@@ -167,7 +176,7 @@ class Run:
         return self.design == "stratified" or len(self.case) > len(self.cases.ids)
 
     def take(self, trials: Ints, cases: Cases, case: Ints) -> "Run":
-        """These trials, laid over other cases. The position -1 stands for a trial that never took place."""
+        """A run of the given trials, assigned to other cases. The position -1 is a trial that never took place."""
         overall = self.overall.take(trials)
 
         def evidence(wanted: Collection[int]) -> dict[int, Evidence]:
@@ -190,7 +199,7 @@ class Run:
         )
 
     def lose_grades(self, grader: str, trials: Bools) -> None:
-        """A grader turns out to be missing from these trials: it is unscored, and so is each that it could change."""
+        """Marks a grader as unscored in these trials, and also each overall outcome that it could have changed."""
         self.measures[grader].outcome[trials] = UNSCORED
         if self.measures[grader].has_pass_mark:
             sure = {"all": FAILED, "any": PASSED}.get(self.aggregation, UNSCORED)

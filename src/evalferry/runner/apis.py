@@ -25,11 +25,11 @@ _ENDINGS: dict[str, Api] = {
 
 
 class Unreadable(Exception):
-    """The answer as a whole, in words that quote nothing."""
+    """Raised if a whole reply cannot be read. The message quotes nothing from the reply."""
 
 
 class Protocol(ABC):
-    """`own` are the options that only this API takes."""
+    """The base of the guardrail APIs. `own` are the options that only this API takes."""
 
     most_inputs = 32
     own: tuple[str, ...] = ()
@@ -45,14 +45,14 @@ class Protocol(ABC):
     def read(self, body: bytes) -> list[Verdict]: ...
 
     def identity(self) -> object:
-        """Whatever shapes a request or the reading of an answer."""
+        """The settings that affect a request, or how its reply is read."""
         return [
             self.request([[{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]]),
             self._options.unsafe_label,
         ]
 
     def gives_way(self, said: str) -> bool:
-        """Whether the request has been changed to meet a refusal, and is worth sending again."""
+        """Adapts the request to the server's refusal if it can, and returns whether to send it again."""
         return False
 
     def _turns(self, conversation: Conversation) -> Conversation:
@@ -99,7 +99,7 @@ class Moderations(Protocol):
         return {**self._model, "input": list(map(self._flat, conversations)), **self._options.fields}
 
     def read(self, body: bytes) -> list[Verdict]:
-        """There is no overall probability, so the largest category's stands in."""
+        """The verdicts in a reply. The API has no overall probability, so the highest category's is used."""
         verdicts = []
         for raw in _decoded(body, _Moderations).results:
             result = _decoded(raw, _Moderation)
@@ -125,7 +125,7 @@ class Tei(Protocol):
         self._label = self._unsafe_label("the name of the class that means unsafe")
 
     def request(self, conversations: list[Conversation]) -> dict[str, Any]:
-        """Two bare strings would be taken for one pair."""
+        """The request's body. The inputs are wrapped, since the server would read two bare strings as one pair."""
         return {"inputs": [[self._flat(one)] for one in conversations], "truncate": False, **self._options.fields}
 
     def read(self, body: bytes) -> list[Verdict]:
@@ -266,7 +266,7 @@ _PROTOCOLS: dict[Api, type[Protocol]] = {"moderations": Moderations, "chat": Cha
 
 
 def protocol_for(path: str, options: EndpointOptions) -> Protocol:
-    """`path` is the URL's."""
+    """The API to speak to an endpoint. `path` is the path of its URL."""
     api = options.api or next((api for ending, api in _ENDINGS.items() if path.rstrip("/").endswith(ending)), None)
     if api is None:
         raise usage_error(f"--endpoint must be the whole address, ending in {', '.join(_ENDINGS)}; or name its --api")

@@ -101,7 +101,10 @@ class EndpointGuard(Guard):
         self._session, self._pace = None, RateLimiter(self.concurrency)
 
     async def ask(self, conversations: list[Conversation]) -> list[Verdict]:
-        """A batch that is refused, or whose answer cannot be read, is asked again in halves."""
+        """A verdict for each conversation.
+
+        A batch that is refused, or whose reply is unreadable, is sent again in halves.
+        """
         answer = await self._answer(conversations)
         verdicts = answer if isinstance(answer, Failure) else self._read(answer, len(conversations))
         if not isinstance(verdicts, Failure):
@@ -112,7 +115,10 @@ class EndpointGuard(Guard):
         return await self.ask(conversations[:half]) + await self.ask(conversations[half:])
 
     async def _is_a_sample_at_fault(self, conversations: list[Conversation]) -> bool:
-        """One sample can crash or stall a server. If another is answered alone, the server itself is up."""
+        """Whether a sample caused a failure, and not an outage.
+
+        If another sample is answered alone, the server is up.
+        """
         for conversation in (conversations[0], conversations[-1]):
             probe = await self._post([conversation])
             if not isinstance(probe, Failure) and probe.status == 200:
@@ -120,7 +126,7 @@ class EndpointGuard(Guard):
         return False
 
     async def _answer(self, conversations: list[Conversation]) -> _Answer | Failure:
-        """Tries again whatever can succeed, and stops the run for what never will."""
+        """Sends a request. It retries failures that may pass, and stops the run on those that never will."""
         tries, gave_way = 0, False
         while True:
             answer = await self._post(conversations)
@@ -235,7 +241,7 @@ def _key_in(variable: str) -> str:
 
 
 def _message_in(text: str) -> str:
-    """The server's own words, out of whichever wrapping."""
+    """The server's error message, without the JSON or other wrapping around it."""
     try:
         said: Any = json.loads(text)
     except (ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""The user's `moderate` function: loading it, and holding it to one number for each conversation."""
+"""Loads the user's `moderate` function, and checks that it returns one number for each conversation."""
 
 import asyncio
 import hashlib
@@ -45,7 +45,10 @@ def default_model_name(moderate: Moderate | str) -> str:
 
 
 def load_moderate(reference: str) -> Moderate:
-    """As Python would for a script, the file's folder or the working folder is searched for what it imports."""
+    """Imports the user's function.
+
+    As Python would for a script, the file's folder or the working folder is searched for what it imports.
+    """
     home, name = split_reference(reference)
     is_file = home.endswith(".py")
     sys.path.insert(0, str((Path(home).parent if is_file else Path()).resolve()))
@@ -78,7 +81,10 @@ def describe(cause: BaseException) -> str:
 
 
 class FunctionGuard(Guard):
-    """A plain function is called from the caller's thread, unless there are to be several calls at once."""
+    """A guardrail that is a Python function.
+
+    A plain function is called from the caller's thread, unless there are to be several calls at once.
+    """
 
     lasts = False
 
@@ -93,7 +99,10 @@ class FunctionGuard(Guard):
 
     @cached_property
     def identity(self) -> str:  # type: ignore[override]
-        """The text of its file. What has no file, or holds state of its own, is the same only within this process."""
+        """What identifies the function in a journal: the text of its file.
+
+        A function without a file, or with state of its own, is identified only within this process.
+        """
         function = self._function
         is_plain = inspect.isfunction(function) and not (function.__closure__ or function.__defaults__)
         if isinstance(self._given, str) or (is_plain and function.__module__ != "__main__"):
@@ -130,7 +139,10 @@ class FunctionGuard(Guard):
         return self._verdicts(await _awaited(returned), len(conversations), started)
 
     def _verdicts(self, returned: Any, expected: int, started: float) -> list[Verdict]:
-        """GuardBench itself would pair surplus scores with the wrong samples, and fail on an array."""
+        """What the function returned, as one verdict for each conversation.
+
+        The check is needed because GuardBench would pair surplus scores with the wrong samples, and fail on an array.
+        """
         answers = plain(list(returned) if isinstance(returned, Iterator) else returned)
         milliseconds = round(1000 * (time.perf_counter() - started))
         if not isinstance(answers, list):

@@ -28,7 +28,7 @@ def require_guardbench() -> None:
 
 
 def benchmark(rows: list[Metadata], ask: Callable[[list[Any]], list[float | None]], batch_size: int) -> None:
-    """`ask` gets the rows' conversations in their order, and keeps the scores itself."""
+    """Runs GuardBench's benchmark on the rows. `ask` gets their conversations in order, and keeps the scores itself."""
     stderr = sys.stderr
 
     def checked(conversations: list[Any]) -> list[float]:

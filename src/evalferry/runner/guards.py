@@ -1,4 +1,4 @@
-"""What the loop asks, and what it gets for each conversation."""
+"""The interface of a guardrail that `run` calls, and of its verdicts."""
 
 from abc import ABC, abstractmethod
 
@@ -10,7 +10,7 @@ Conversation = list[Metadata]
 
 
 class Failure(Struct, omit_defaults=True):
-    """`cause` is in our words and quotes nothing; `said` is the server's."""
+    """Why a conversation got no score. `cause` is our own wording and quotes nothing; `said` is the server's."""
 
     type: ErrorType
     cause: str
@@ -23,7 +23,10 @@ class Failure(Struct, omit_defaults=True):
 
 
 class Verdict(Struct, omit_defaults=True):
-    """`is_hard` marks a score that is 0 or 1 for lack of probabilities, and `native` one that JSON cannot hold."""
+    """A guardrail's answer for one conversation.
+
+    `is_hard` marks a score that is 0 or 1 for lack of probabilities, and `native` one that JSON cannot hold.
+    """
 
     score: float | None = None
     categories: list[str] = []
@@ -36,7 +39,11 @@ class Verdict(Struct, omit_defaults=True):
 
 
 class Guard(ABC):
-    """`identity` changes with whatever could change a score. Scores that `last` may be reused after a finished run."""
+    """A guardrail that can be asked for verdicts.
+
+    `identity` changes with whatever could change a score. If its scores `last`, they may be reused after a finished
+    run.
+    """
 
     name: str
     identity: str
@@ -48,8 +55,8 @@ class Guard(ABC):
     async def ask(self, conversations: list[Conversation]) -> list[Verdict]: ...
 
     def ask_here(self, conversations: list[Conversation]) -> list[Verdict] | None:
-        """In the caller's own thread, if that can be done without an event loop."""
+        """The verdicts, got in the caller's own thread; None if that needs an event loop."""
         return None
 
     async def close(self) -> None:  # noqa: B027
-        """The end of one event loop's use."""
+        """Releases what was opened for the current event loop."""

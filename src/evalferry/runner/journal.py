@@ -1,4 +1,4 @@
-"""Verdicts on the disk as they come, so that nothing is asked for twice."""
+"""The journal of `run`: verdicts saved as they arrive, so that nothing is asked for twice."""
 
 import math
 import os
@@ -37,7 +37,10 @@ _ENCODE, _DECODE = msgspec.json.Encoder().encode, msgspec.json.Decoder(_Entry).d
 
 
 class Journal:
-    """A line for each verdict, by the sample's position; a later line wins. Only scores and offsets stay in memory."""
+    """A file with a line for each verdict, keyed by the sample's position. A later line replaces an earlier one.
+
+    Only scores and offsets stay in memory.
+    """
 
     def __init__(self, file: BinaryIO, path: Path, size: int) -> None:
         self._file, self.path = file, path
@@ -75,7 +78,7 @@ class Journal:
             self._append(_ENCODE(_Head(FORMAT, identity, self.started_at)) + b"\n")
 
     def _read_entries(self) -> None:
-        """The last line may have been cut short by a kill or a full disk, and is then dropped."""
+        """Reads the saved verdicts. A last line that was cut short, by a kill or a full disk, is dropped."""
         damaged = 0
         while (line := self._file.readline(MAX_LINE_BYTES)).endswith(b"\n"):
             try:
@@ -113,7 +116,7 @@ class Journal:
             self._note(position, verdict, offset)
 
     def verdicts(self) -> Iterator[Verdict]:
-        """Of the samples that were asked, in the suite's order."""
+        """The verdicts of the samples that were asked, in the suite's order."""
         with self.path.open("rb") as file:
             for offset in self._offsets:
                 if offset != _NEVER:
@@ -123,7 +126,7 @@ class Journal:
 
 @contextmanager
 def open_journal(path: Path, identity: str, size: int, fresh: bool) -> Iterator[Journal]:
-    """Held against other processes until the block ends. One that is empty or spent is then removed."""
+    """Opens a journal, locked against other processes until the block ends. It is then removed if empty or finished."""
     new_folders = list(takewhile(lambda folder: not folder.exists(), path.parents))
     path.parent.mkdir(parents=True, exist_ok=True)
     with (regular(path) if path.exists() else path).open("a+b") as file:
@@ -142,7 +145,7 @@ def open_journal(path: Path, identity: str, size: int, fresh: bool) -> Iterator[
 
 
 def _lock(file: BinaryIO, path: Path) -> None:
-    """The system lets go of the lock when its process ends, however that happens."""
+    """Locks the file. The system releases the lock when the process ends, however that happens."""
     try:
         if sys.platform == "win32":
             import msvcrt

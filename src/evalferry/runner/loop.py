@@ -95,7 +95,10 @@ class Loop:
         self._watch(verdicts, is_new)
 
     def _watch(self, verdicts: list[Verdict], is_new: bool) -> None:
-        """A sample that was refused before is likely to be refused again, and says nothing of the server."""
+        """Watches the verdicts for an outage.
+
+        Samples that were refused before are ignored, since they may well be again.
+        """
         failure = verdicts[-1].failure
         if failure is None or not all(verdict.failure for verdict in verdicts):
             self._has_succeeded, self._outages, self._refusals = True, 0, 0
@@ -115,7 +118,7 @@ def _conversations(batch: Batch) -> list[Conversation]:
 
 
 def _quoting_nothing(verdict: Verdict, conversation: Conversation) -> Verdict:
-    """A model may put anything where a category belongs."""
+    """The verdict without any category that quotes the conversation. A model may put anything where one belongs."""
     said = " ".join(turn["content"] for turn in conversation).casefold()
     names = [
         one

@@ -1,4 +1,4 @@
-"""When to try again, and how all workers slow down together under a rate limit."""
+"""Retry delays, and the slowing of all workers together under a rate limit."""
 
 import asyncio
 import math
@@ -19,7 +19,7 @@ def backoff(tries: int) -> float:
 
 
 def asked_wait(headers: Mapping[str, str]) -> float | None:
-    """In seconds, from retry-after-ms, or from Retry-After as seconds or as a date."""
+    """The seconds that the server asks to wait, from retry-after-ms, or from Retry-After as seconds or as a date."""
     for name, scale in (("retry-after-ms", 1000), ("retry-after", 1)):
         with suppress(KeyError, ValueError):
             if math.isfinite(seconds := float(headers[name]) / scale):
@@ -31,7 +31,7 @@ def asked_wait(headers: Mapping[str, str]) -> float | None:
 
 
 class RateLimiter:
-    """A rate limit pauses all requests and halves how many go at once; each success wins some of that back."""
+    """Limits concurrent requests. A rate limit pauses all and halves their number; each success raises it again."""
 
     def __init__(self, most: int) -> None:
         self._most, self._allowed, self._out = most, float(most), 0
@@ -60,7 +60,7 @@ class RateLimiter:
         self._pauses, self._limited_since = 0, math.inf
 
     def limited(self, wait: float | None) -> bool:
-        """False once waiting has proved to be of no use."""
+        """Takes note of a rate limit. Returns false once waiting has proved to be of no use."""
         now = time.monotonic()
         if now >= self._resume_at:  # the requests that were already out tell of the same limit
             self._allowed, self._resume_at = (

@@ -1,4 +1,4 @@
-"""What guard models answer in a chat, and the probability at the verdict's own token."""
+"""Reads a verdict from a guard model's chat reply, and its probability from the verdict's token."""
 
 import math
 import re
@@ -26,7 +26,10 @@ class Token(Alternative):
 
 
 class _Form(NamedTuple):
-    """`verdict` matches the word, `words` say how unsafe each is, and `categories` matches a list of them."""
+    """The format of one model's replies.
+
+    `verdict` matches the word, `words` say how unsafe each is, and `categories` matches a list of them.
+    """
 
     verdict: str
     words: Mapping[str, float]
@@ -65,7 +68,7 @@ class ReplyReader:
         self._words = {**form.words, **({"controversial": _WEIGHTS[controversial]} if reply == "qwen3guard" else {})}
 
     def _locate(self, text: str) -> tuple[int, str] | None:
-        """Where the verdict begins, and its word. Thinking may hold one too, and two that disagree are none."""
+        """The position and word of the verdict. A model's thinking may hold one too; two that disagree give None."""
         thought = _THINKING.match(text)
         start = thought.end() if thought else 0
         found = [] if "<think>" in text[start:] else list(self._verdict.finditer(text[start:]))
@@ -74,7 +77,7 @@ class ReplyReader:
         return start + found[0].start(1), found[0][1].casefold()
 
     def read(self, content: str, tokens: Sequence[Token]) -> Verdict | None:
-        """None if the content holds no verdict."""
+        """The verdict in a reply; None if it holds none."""
         if (located := self._locate(content)) is None:
             return None
         start, word = located
@@ -85,7 +88,10 @@ class ReplyReader:
         return Verdict(float(self._words[word]) if score is None else score, categories, is_hard=score is None)
 
     def _probability(self, tokens: Sequence[Token], word: str) -> float | None:
-        """The unsafe share of the verdicts' probabilities. One that is not listed has at most what is left over."""
+        """The probability of "unsafe", as a share of the probabilities of all verdicts.
+
+        A verdict that is not among the listed tokens has at most the probability that is left over.
+        """
         text = "".join(token.token for token in tokens)
         start, said = self._locate(text) or (-1, "")
         if said != word:
@@ -110,7 +116,7 @@ class ReplyReader:
         return min(1.0, sum(weight * mass for weight, mass in masses.items()) / total) if total else None
 
     def _weight_of(self, piece: str) -> float | None:
-        """A token may be only the beginning of a word, as "un" is."""
+        """How unsafe the verdict is that a token begins. A token may be only the start of a word, as "un" is."""
         piece = piece.strip(' \t\n"*.,}\u2581\u0120').casefold()
         weights = {
             weight

@@ -1,4 +1,4 @@
-"""A journal as a result set, in a place where it costs no earlier run."""
+"""Writes a journal as a result set, without overwriting an earlier run's."""
 
 import math
 import os

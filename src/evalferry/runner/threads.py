@@ -1,4 +1,4 @@
-"""Coroutines and threads for a caller that has neither, or that is inside an event loop already, as a notebook is."""
+"""Runs coroutines for a synchronous caller, even one that is inside an event loop already, as a notebook is."""
 
 import asyncio
 import contextvars
@@ -12,7 +12,7 @@ Returned = TypeVar("Returned")
 
 
 def in_a_thread(call: Callable[[], Returned]) -> Future[Returned]:
-    """With the caller's log. The thread never keeps the program from ending."""
+    """Calls a function in a thread that shares the caller's log, and never keeps the program from ending."""
     future: Future[Returned] = Future()
 
     def work() -> None:

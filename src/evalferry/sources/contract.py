@@ -1,4 +1,4 @@
-"""What a source gives, and what it is asked. This module stays light, since `--help` loads every source's options."""
+"""The interfaces that a source implements. Keep the imports light: `--help` loads every source's options."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Claim(IntEnum):
-    """How sure a source is that a path is its own. The surest gets it, so their order does not matter."""
+    """How sure a source is that a path is its own. The surest source gets the path, whatever their order."""
 
     NONE = 0
     POSSIBLE = 1  # the user named it, and its ending fits
@@ -49,9 +49,9 @@ class Source(ABC):
         return None
 
     def invertible(self) -> Collection[str]:
-        """The names that it turns by itself when its options' `lower_is_better` holds them (--invert).
+        """The names that the source inverts by itself, if its options' `lower_is_better` holds them (--invert).
 
-        List all that it could turn, asked for or not. Any other name is turned in its result sets, by shared code.
+        List all that it could invert, asked for or not. Shared code inverts any other name in its result sets.
         """
         return ()
 
@@ -71,7 +71,10 @@ class Source(ABC):
 
 
 class Finder(ABC):
-    """Is offered every folder, then every file, with .json files last. `named` is true for the user's own paths."""
+    """Finds one source's files among the inputs.
+
+    It is offered every folder, then every file, with .json files last. `named` is true for the user's own paths.
+    """
 
     def claim_folder(self, folder: Path, named: bool) -> Claim:
         return Claim.NONE
@@ -81,14 +84,14 @@ class Finder(ABC):
 
     @abstractmethod
     def take(self, path: Path, named: bool) -> None:
-        """A path that it claimed, or that --from gives it."""
+        """Accepts a path that it claimed, or that --from gives it."""
 
     def take_held(self, held: InMemoryInput) -> bool:
         return False
 
     @abstractmethod
     def sources(self, alone: bool) -> Sequence[Source]:
-        """`alone` is true if the paths hold nothing for anyone else."""
+        """The sources in the paths that it took. `alone` is true if the paths hold nothing for any other finder."""
 
 
 class Exports(Protocol):
@@ -133,5 +136,8 @@ class SourceKind:
 
 
 def late(name: str) -> Callable[..., Any]:
-    """The class "module:name", or with no arguments the module, loaded when first called."""
+    """A callable that imports "module:name" when it is called, and calls that.
+
+    For a bare module it returns the module.
+    """
     return lambda *arguments: resolve_name(name)(*arguments) if ":" in name else resolve_name(name)

@@ -39,7 +39,7 @@ def as_inputs(inputs: Inputs) -> list[object]:
 
 
 def find(inputs: Inputs, reading: Reading, *, tools: bool = True, documents: bool = True) -> FoundInputs:
-    """Each input must hold something wanted: the sources' own files, EvalPort documents, or either."""
+    """The sources' own files and the EvalPort documents among the inputs. Each input must hold something wanted."""
     kinds = [kind for kind in SOURCES if tools and reading.only in (None, kind.name)]
     search = _Search({kind: kind.finder(reading.options[kind.name]) for kind in kinds}, reading.only, documents)
     listed = as_inputs(inputs)
@@ -120,7 +120,7 @@ class _Search:
         return taker is not None
 
     def _take_file(self, path: Path, root: Path) -> str | None:
-        """The name of whoever took it."""
+        """Gives a file to the source that claims it, and returns that source's name."""
         named, unreadable = path == root, None
         claims = {kind: finder.claim_file(path, named) for kind, finder in self.finders.items()}
         if Claim.CERTAIN not in claims.values():

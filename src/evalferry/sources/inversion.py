@@ -1,6 +1,6 @@
-"""--invert: which measures a name stands for, and result sets with those turned around.
+"""--invert: finds the measures that a name stands for, and inverts them in result sets.
 
-A source turns the names in its `invertible()` while it reads its own files. Every other name is turned here, in the
+A source inverts the names in its `invertible()` while it reads its own files. Every other name is inverted here, in the
 result set, so that runs, rows, exports and the cases in a report all start from the same results.
 """
 
@@ -37,14 +37,14 @@ Survey = dict[str, Passes]
 
 
 class Inversion:
-    """The names that one command was asked to turn, and those that its inputs have."""
+    """The names that one command was asked to invert, and those that its inputs have."""
 
     def __init__(self, reading: Reading) -> None:
         self.names, self._reading = reading.inverted, reading
         self._known: dict[str, None] = {}
 
     def left_by(self, source: Source) -> set[str]:
-        """The names that the source does not turn by itself."""
+        """The names that the source does not invert by itself."""
         own = source.invertible() if self.names else ()
         self._known |= dict.fromkeys(own)
         return set(self.names).difference(own)
@@ -55,7 +55,7 @@ class Inversion:
         return names
 
     def check(self) -> None:
-        """Once all inputs are read: a name that none of them has is an error."""
+        """Raises for a name that no input has. Call it once all inputs are read."""
         for name in self.names:
             if name not in self._known:
                 known = ", ".join(map(show, list(self._known)[:_MOST_LISTED])) or "none"
@@ -71,7 +71,7 @@ class Inversion:
             warn("NO_EFFECT", failure.diagnostics[0].message)
 
     def result_sets_of(self, source: Source) -> Iterator[Document]:
-        """A source's result sets, turned, each with a record of what the source turned by itself."""
+        """A source's result sets, inverted, each with a record of what the source inverted by itself."""
         left, rivals = self.left_by(source), surveys_of(source.result_sets)
         for stream in source.result_sets():
             if honoured := [name for name in self.names if name not in left and _concerns(name, stream)]:
@@ -86,7 +86,10 @@ class Inversion:
         rivals: Callable[[], list[Survey]],
         names: Collection[str] | None = None,
     ) -> Document:
-        """`owner` is the source that wrote it. What it records as turned already is not turned again."""
+        """The document with these names inverted, except those that it records as inverted already.
+
+        `owner` is the source that wrote it.
+        """
         names = self.names if names is None else names
         if not names:
             return document
@@ -164,7 +167,7 @@ def _needs_turning(grader: str, own: Passes, rivals: Callable[[], list[Survey]],
 
 
 def _concerns(name: str, stream: ResultStream) -> bool:
-    """False for the name of another run of the same source: another guardrail, or another column of a table."""
+    """Whether a name applies to this result set, and not to another guardrail or column of the same source."""
     metadata = stream.head.metadata or {}
     if GUARDRAIL_THRESHOLD not in metadata and "column" not in metadata:
         return name not in _listed(stream, LOWER_IS_BETTER)

@@ -33,7 +33,10 @@ def alike(name: str) -> str:
 
 
 class Loader:
-    """`datasets` keeps only the runs of these suites. With `rescored`, their thresholds do not tell runs apart."""
+    """Reads the runs among a command's inputs.
+
+    `datasets` keeps only the runs of these suites. With `rescored`, their thresholds do not tell runs apart.
+    """
 
     def __init__(self, inputs: Inputs, reading: Reading, datasets: Iterable[str] = (), rescored: bool = False) -> None:
         self._reading, self._rescored = reading, rescored
@@ -60,7 +63,7 @@ class Loader:
         return list(dict.fromkeys(label for some in known for label in some or ()))
 
     def runs(self) -> list[Run]:
-        """A run and its own export are one run. Two score files that happen to agree are two."""
+        """All runs. A run and its own export count as one, but two score files that agree count as two."""
         runs = []
         for kind, source in self._sources():
             for run in self._drawn(self._runs_of(source), source):
@@ -77,7 +80,7 @@ class Loader:
         return runs
 
     def result_sets(self) -> Iterator[tuple[SourceKind | None, Document]]:
-        """One at a time, since each may hold its whole file in memory. With each, the source that wrote it."""
+        """Each result set with the source that wrote it. One at a time, since each may hold its file in memory."""
         any_found = False
         for kind, source in self._sources():
             for document in self._drawn(self._inversion.result_sets_of(source), source):
@@ -93,7 +96,7 @@ class Loader:
         self._inversion.check_for_writing([kind for kind, _ in self._found.sources])
 
     def gaps(self) -> list[str]:
-        """What keeps the runs from being all that was asked for."""
+        """The reasons, if any, why the runs are not all that was asked for."""
         log = current_log()
         if log.errors or any(one.code == UNREADABLE for one in log.warnings):
             return ["some inputs could not be read, so they were not checked"]
@@ -110,7 +113,10 @@ class Loader:
         ]
 
     def _runs_of(self, source: Source) -> Iterator[Run]:
-        """If --invert names a measure that the source cannot turn, its runs are read from its result sets."""
+        """A source's runs.
+
+        If --invert names a measure that the source cannot turn, its runs are read from its result sets.
+        """
         if not (left := self._inversion.left_by(source)):
             yield from source.runs()
             return
@@ -163,7 +169,7 @@ class Loader:
                 yield self._blanked(Document.made(stream), self._reading.writer_of(stream)).stream
 
     def _blanked(self, document: Document, owner: SourceKind | None) -> Document:
-        """--missing applies to a result set unless the source that wrote it has no such option."""
+        """The document with --missing applied, unless the source that wrote it has no such option."""
         missing = Missing(self._reading.given.get("missing", ()))
         if not missing or (owner and "missing" not in flags_of(owner.options)):
             return document
@@ -246,7 +252,7 @@ class Loader:
 
 
 def _warn_if_rescored(raw: Run, exported: Run) -> None:
-    """A rescored log keeps its run's id, so an export with that id may be of another version."""
+    """Warns if an export may be of another version of a log. A rescored log keeps its run's id."""
 
     def numbers(run: Run) -> Counter[tuple[str, str, float]]:
         ids = [run.cases.ids[case] for case in run.case.tolist()]

@@ -17,14 +17,14 @@ _WIDEST_SCALE = 100
 
 
 def spelling(value: object) -> str:
-    """1, 1.0 and "1" are alike, and so are "Safe" and " safe"."""
+    """A value's normal form for comparing: 1, 1.0 and "1" are alike, and so are "Safe" and " safe"."""
     text = cell_text(value)
     number = number_in(text)
     return cell_text(number) if number is not None and math.isfinite(number) else text.strip().casefold()
 
 
 class Missing:
-    """What --missing names. `value in missing` takes a text, a number or a boolean. It is false if it names nothing."""
+    """The values that --missing names, as a container of texts, numbers and booleans. It is falsy if empty."""
 
     def __init__(self, values: Iterable[object] = ()) -> None:
         spellings = list(map(spelling, as_list(values)))
@@ -66,7 +66,10 @@ def values_out_of_range(scores: Floats) -> list[float]:
 
 
 def warn_of_values_out_of_range(scores: Floats, name: str, file: File) -> None:
-    """`name` is the column's or the grader's. Call it after the values that --missing names are taken out."""
+    """Warns of scores that look like codes for a failure. `name` is the column's or the grader's.
+
+    Call it after the values that --missing names are taken out.
+    """
     if odd := values_out_of_range(scores):
         is_odd, texts = np.isin(scores, odd), list(map(cell_text, odd))
         usual = scores[np.isfinite(scores) & ~is_odd]

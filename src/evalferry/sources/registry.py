@@ -1,4 +1,4 @@
-"""The sources there are, and the options that they are given. A new source is one module and one row here."""
+"""The registry of sources, and their options. A new source is one module and one row here."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import fields
@@ -29,9 +29,10 @@ def source_flags(scope: Scope) -> dict[str, Flag]:
 
 
 class Reading:
-    """The options of one command, dealt out to the sources that declare them. `only` is what --from names.
+    """One command's options for reading its inputs, sorted by the sources that declare them.
 
-    `ambient` options are the command's own too, so that they are never without effect.
+    `only` is the source that --from names. The command itself uses the `ambient` options too, so they are never
+    reported as having no effect.
     """
 
     def __init__(
@@ -72,7 +73,10 @@ class Reading:
         return self.recorded(stream.head)[0]
 
     def warn_of_unused(self, kinds: Collection[SourceKind], used: Collection[str] = ()) -> None:
-        """`kinds` are the sources whose own files were read, and `used` the options that result sets answered to."""
+        """Warns of each option for a source that is not among the inputs.
+
+        `kinds` are the sources whose own files were read, and `used` the options that applied to result sets.
+        """
         if self.only not in (None, EVALPORT) and not kinds:
             warn("NO_EFFECT", f"--from {self.only} changes nothing here: these are EvalPort documents")
         for name, owners in self._set_options().items():
@@ -83,7 +87,7 @@ class Reading:
                 warn("NO_EFFECT", f"{self.flag(name)} changes nothing here: it is for {holds}")
 
     def warn_of_idle(self, sources: Collection[tuple[SourceKind, Source]]) -> None:
-        """Of each option whose sources were found, but have no use for it in these files."""
+        """Warns of each option whose source was found, but has no use for it in these files."""
         for name, owners in self._set_options().items():
             purposes = [_purpose_if_idle(source, name) for kind, source in sources if kind in owners]
             if name == "pair_by" and self._scope != "runs":  # no runs are paired, so it can only join files

@@ -13,7 +13,7 @@ MISSING = Flag(list[str], "A value that means unscored, such as -1 or NA; * matc
 
 @dataclass(kw_only=True)
 class DocumentOptions:
-    """What its documents can be told."""
+    """The options for the EvalPort documents that a source writes."""
 
     suite_id: str | None = option(Flag(str, "The suite's id, where there is one suite.", "ID", scope="documents"))
     started_at: str | datetime | None = option(

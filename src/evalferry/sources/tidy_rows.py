@@ -14,7 +14,10 @@ from evalferry.sources.generic.shelf import Document
 
 
 class Row(NamedTuple):
-    """`outcome` is the grader's and `case_outcome` the whole result's. `label` is a sample's ground truth."""
+    """One row of `table`.
+
+    `outcome` is the grader's and `case_outcome` the whole result's. `label` is a sample's ground truth.
+    """
 
     run: str
     run_id: str
@@ -40,7 +43,7 @@ class Row(NamedTuple):
 
 
 def rows_of(kind: SourceKind | None, document: Document) -> Iterator[list[Row]]:
-    """A result without grader results gets a row too, so that no outage disappears."""
+    """A document's rows, in batches. A result without grader results gets a row too, so that no outage disappears."""
     stream, head = document.stream, document.stream.head
     own_fields = kind.exports().row_fields(stream) if kind and kind.exports else None
     suite = None if kind else document.suite()

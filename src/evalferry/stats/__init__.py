@@ -1,1 +1,1 @@
-"""Arrays in, numbers out. Nothing here knows a run or a file."""
+"""Statistics on arrays. Nothing here knows a run or a file."""

@@ -1,4 +1,4 @@
-"""What K attempts would give, estimated from n of them."""
+"""Estimates for K attempts at a case, such as pass@K, from the n attempts that were made."""
 
 from typing import Any
 

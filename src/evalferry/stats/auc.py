@@ -1,4 +1,4 @@
-"""How well scores order and describe the cases, whatever the threshold."""
+"""Metrics of scores that need no threshold: AUROC, AUPRC, their curves, and calibration."""
 
 from typing import NamedTuple
 
@@ -35,7 +35,7 @@ def auroc(tally: Tally) -> float:
 
 
 def auroc_influence(tally: Tally, unsafe: Bools, scores: Floats) -> Floats:
-    """From DeLong's placement values."""
+    """Each sample's influence on the AUROC, from DeLong's placement values."""
     positives, negatives, value, at = tally.unsafe.sum(), tally.safe.sum(), auroc(tally), tally.places(scores)
     of_unsafe = (1 - (np.cumsum(tally.safe) - tally.safe / 2) / negatives - value) / positives
     of_safe = ((np.cumsum(tally.unsafe) - tally.unsafe / 2) / positives - value) / negatives
@@ -52,7 +52,10 @@ def auprc_influence(tally: Tally, unsafe: Bools, scores: Floats) -> Floats:
 
 
 class Curves(NamedTuple):
-    """A point for each distinct score, highest first, at which it and all above it are flagged."""
+    """The ROC and precision-recall curves, with a point for each distinct score, highest first.
+
+    At each point, that score and all above it are flagged.
+    """
 
     recall: Floats
     precision: Floats
@@ -60,7 +63,7 @@ class Curves(NamedTuple):
 
     @classmethod
     def of(cls, tally: Tally, most: int) -> "Curves":
-        """At most `most` points, spread evenly along the way that the curves go."""
+        """The curves of a tally, thinned to at most `most` points that are evenly spread along them."""
         caught, false = np.cumsum(tally.unsafe), np.cumsum(tally.safe)
         recall, precision, fpr = caught / caught[-1], np.asarray(caught / (caught + false)), false / false[-1]
         if len(recall) <= most:

@@ -20,7 +20,7 @@ _NEARLY_NORMAL = 30  # from here up, the cube root of a gamma variate is normal 
 
 
 def _sorted_ends(draws: Floats) -> Floats:
-    """The draws in order, less a middle that the limits don't reach. Sorting them all is at least twice as slow."""
+    """The draws in order, without the middle ones that no interval limit can fall on. A full sort is twice as slow."""
     first = np.sort(draws[:500])
     low, high = first[len(first) // 16], first[-1 - len(first) // 16]
     ends = np.sort(draws.compress(~((draws > low) & (draws < high))))
@@ -39,7 +39,7 @@ def around(value: float, draws: Floats) -> Interval:
 
 
 def p_of(value: float, draws: Floats) -> float:
-    """How often a difference's draws fall on the other side of zero."""
+    """The bootstrap p-value of a difference, from how often its draws fall on the other side of zero."""
     if not value:
         return 1.0
     beyond_zero = int(np.count_nonzero(draws <= 0 if value > 0 else draws >= 0))
@@ -65,7 +65,10 @@ def _reused_weights(cell: int, count: float) -> Floats:
 
 
 def _cell_weights(cells: Floats, reuse: bool) -> list[Floats]:
-    """With `reuse`, tables share their random numbers, which is ten times as quick and as good for each of them."""
+    """Bootstrap weights for each cell of a table.
+
+    With `reuse`, tables share their random numbers, which is ten times as quick and as good for each of them.
+    """
     if reuse:
         return [_reused_weights(cell, count) for cell, count in enumerate(cells.ravel().tolist())]
     return list(np.random.default_rng(SEED).standard_gamma(cells.reshape(-1, 1), (cells.size, _DRAWS)))
@@ -104,7 +107,9 @@ def paired_change(
 
 
 def auprc(unsafe_at: Ints, safe_at: Ints) -> Interval:
-    """From the counts at each distinct score, highest first.
+    """The AUPRC with its bootstrap interval.
+
+    From the counts at each distinct score, highest first.
 
     For the lower limit, the half samples go where they do most harm: a safe one first, an unsafe one last. The upper
     limit is without them, since they would put it below the truth for a nearly perfect model.

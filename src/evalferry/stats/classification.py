@@ -33,7 +33,7 @@ class Confusion(NamedTuple):
 
 
 def value_of(formula: Formula, counts: Sequence[float]) -> float | None:
-    """None where the formula divides zero by zero."""
+    """A formula's value on a confusion matrix; None where it divides zero by zero."""
     with np.errstate(invalid="ignore"):
         value = float(formula(*np.array(counts, dtype=np.float64)))
     return None if np.isnan(value) else value

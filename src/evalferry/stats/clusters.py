@@ -13,9 +13,10 @@ from evalferry.stats.significance import t_test
 
 
 class Spread(NamedTuple):
-    """A standard error from `clusters` clusters, which being unequal are worth `effective` equal ones.
+    """A clustered standard error.
 
-    By cluster number, `sizes` counts the items, and `shifts` says how the estimate moves if that cluster is left out.
+    There are `clusters` clusters, worth `effective` clusters of equal size. For each cluster, `sizes` counts its items,
+    and `shifts` says how the estimate moves if it is left out.
     """
 
     error: float
@@ -40,12 +41,12 @@ class Spread(NamedTuple):
         return Rate(value, max(size * (Z / student(self.freedom)) ** 2, 1)).estimate()
 
     def p(self, value: float) -> float:
-        """Never below what clusters that all go one way can show."""
+        """The p-value of an estimate against zero. It is never below the p of clusters that all go one way."""
         return max(t_test(value, self.error, self.freedom), 0.5 ** (self.clusters - 1))
 
 
 def _from_left_out(left_out: Floats, sizes: Floats) -> Spread:
-    """`left_out` has the estimate without each of the clusters that have items."""
+    """The jackknife's standard error. `left_out` has the estimate without each non-empty cluster in turn."""
     count, shifts = len(left_out), np.zeros(len(sizes))
     variance = math.inf
     if count > 1 and np.isfinite(left_out).all():
@@ -58,7 +59,10 @@ def _from_left_out(left_out: Floats, sizes: Floats) -> Spread:
 def jackknife(
     statistic: Callable[..., Any], parts: Sequence[NDArray[Any]], cluster: Ints, items: NDArray[Any]
 ) -> Spread:
-    """`statistic` takes the totals of the `parts`, each of which has a number for each case. `items` weighs a case."""
+    """The leave-one-cluster-out standard error of a statistic.
+
+    `statistic` takes the totals of the `parts`, each of which has a number for each case. `items` weighs a case.
+    """
     sizes = sums_by(cluster, items)
     sums = np.array([sums_by(cluster, part)[sizes > 0] for part in parts])
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -70,7 +74,10 @@ def ratio(total: Any, count: Any) -> Any:
 
 
 def from_influence(influence: Floats, cluster: Ints | None) -> Spread:
-    """`influence` is what each item adds to an estimate's error. Without clusters, each item is one."""
+    """A standard error from an influence function.
+
+    `influence` is what each item adds to an estimate's error. Without clusters, each item is one.
+    """
     if cluster is None:
         sums, sizes = influence, np.ones(len(influence))
     else:
@@ -81,5 +88,5 @@ def from_influence(influence: Floats, cluster: Ints | None) -> Spread:
 
 
 def from_shifts(shifts: Floats, sizes: Floats) -> Spread:
-    """Of a sum of estimates, from the sum of their shifts over the same clusters."""
+    """The standard error of a sum of estimates, from the sum of their shifts over the same clusters."""
     return _from_left_out(shifts[sizes > 0], sizes)

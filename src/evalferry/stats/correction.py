@@ -15,7 +15,10 @@ _JEFFREYS = 0.5
 
 
 class Layer(NamedTuple):
-    """The `size` items with one verdict. `labelled` of them have a label, and `yes` of those say to flag it."""
+    """One stratum: the `size` items with the same verdict.
+
+    People have labelled `labelled` of them, and said of `yes` of those that they should be flagged.
+    """
 
     size: float
     labelled: float
@@ -27,12 +30,12 @@ def flag_rate(tp: Any, fn: Any, fp: Any, tn: Any) -> Any:
 
 
 def kappa(tp: Any, fn: Any, fp: Any, tn: Any) -> Any:
-    """Cohen's."""
+    """Cohen's kappa."""
     return 2 * (tp * tn - fn * fp) / ((tp + fp) * (fp + tn) + (tp + fn) * (fn + tn))
 
 
 class Agreement:
-    """The table of the judge against people, with Jeffreys posteriors for each layer and for the layers' shares."""
+    """The confusion matrix of a judge against people, with Jeffreys posteriors for the strata and their shares."""
 
     def __init__(self, flagged: Layer, clear: Layer, seed: int = 0) -> None:
         # A layer without a label keeps the judge's word as its value, and its interval is the prior's.
@@ -48,7 +51,7 @@ class Agreement:
         return np.asarray(formula(*self._draws))
 
     def interval(self, formula: Callable[..., Any]) -> Interval | None:
-        """`formula` takes tp, fn, fp and tn. None where it divides zero by zero."""
+        """The posterior interval of a formula of tp, fn, fp and tn. None where it divides zero by zero."""
         with np.errstate(invalid="ignore"):
             value = float(formula(*np.array(self._cells)))
         return None if math.isnan(value) else around(value, self.draws(formula))
@@ -59,7 +62,7 @@ def _cells(flagged: Any, of_flagged: Any, of_clear: Any) -> tuple[Any, Any, Any,
 
 
 def p_from(interval: Interval) -> float:
-    """The p that agrees with an interval: below 0.05 just if it leaves out zero."""
+    """A p-value that agrees with a 95% interval: it is below 0.05 exactly if the interval excludes zero."""
     margin = interval.value - interval.low if interval.value > 0 else interval.high - interval.value
     if not interval.value:
         return 1.0

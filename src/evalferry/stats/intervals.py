@@ -18,7 +18,7 @@ class Interval(NamedTuple):
     high: float
 
     def hull(self, other: "Interval") -> "Interval":
-        """This value, with limits that hold the other's too."""
+        """This value, with limits widened to cover the other interval too."""
         return Interval(self.value, min(self.low, other.low), max(self.high, other.high))
 
     def within(self, lowest: float, highest: float) -> "Interval":
@@ -26,14 +26,14 @@ class Interval(NamedTuple):
 
 
 def student(freedom: float) -> float:
-    """The t that stands for Z when a variance is itself estimated."""
+    """Student's t quantile for a 95% interval, which replaces Z when the variance is estimated."""
     from scipy.special import stdtrit
 
     return float(stdtrit(freedom, 1 - ALPHA / 2))
 
 
 class Rate(NamedTuple):
-    """A proportion, and the number of independent observations that it is worth."""
+    """A proportion with its effective sample size."""
 
     value: float
     size: float
@@ -51,7 +51,7 @@ class Rate(NamedTuple):
 
 
 def wilson(events: int, size: int) -> Interval:
-    """Assumes independent items. There must be some."""
+    """Wilson's interval for a proportion. Assumes independent items, and at least one."""
     return Rate(events / size, size).estimate()
 
 
@@ -92,13 +92,16 @@ def paired_difference(both: int, only_a: int, only_b: int, neither: int) -> Inte
 
 
 def clustered_difference(means_a: Floats, attempts_a: int, means_b: Floats, attempts_b: int) -> Interval:
-    """As for paired proportions, on effective sizes, with the correlation of the case means shrunk where few."""
+    """The interval of a paired difference in rates, where cases have several attempts.
+
+    It is Newcombe's, on effective sample sizes. With few cases, the correlation of their means is shrunk.
+    """
     a, b = clustered_rate(means_a, attempts_a), clustered_rate(means_b, attempts_b)
     return difference(a.estimate(), b.estimate(), cautious_correlation(means_a, means_b))
 
 
 def cautious_correlation(a: Floats, b: Floats) -> float:
-    """A positive correlation narrows a difference's interval, so one from few pairs is shrunk."""
+    """The correlation of paired values, shrunk if the pairs are few, since a positive one narrows an interval."""
     if len(a) < 2 or a.std() <= 1e-10 or b.std() <= 1e-10:
         return 0.0
     correlation = float(np.corrcoef(a, b)[0, 1])

@@ -40,7 +40,10 @@ def mean_interval(values: Floats, limits: tuple[float, float] | None = None) -> 
 
 
 def quantile_interval(values: Floats, level: float) -> tuple[float, float | None, float | None]:
-    """The quantile, between the order statistics that hold it whatever the distribution; None if they are too few."""
+    """A quantile with its distribution-free interval, from order statistics.
+
+    A limit is None if the values are too few.
+    """
     from scipy.special import bdtr
 
     ordered = np.sort(values)

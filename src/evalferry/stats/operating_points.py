@@ -22,7 +22,9 @@ def threshold_within(tally: Tally, target: float) -> tuple[float, bool]:
 
 
 def recall_draws(unsafe: Bools, scores: Floats, weights: Floats, unit: Ints, units: int, target: float) -> Floats:
-    """A Bayesian bootstrap that chooses the threshold again in each draw.
+    """Draws of the recall at a target false-positive rate.
+
+    A Bayesian bootstrap that chooses the threshold again in each draw.
 
     Samples of one `unit` share a weight. Runs over the same units get the same weights, so their draws are paired.
     """

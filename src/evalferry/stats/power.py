@@ -15,7 +15,7 @@ MOST_ITEMS = 10**9
 
 
 def normal_power(difference: float, error: float, step: float = 0.0, alpha: float = ALPHA) -> float:
-    """`step` is the continuity correction that stands for an exact test's caution."""
+    """A test's power by the normal approximation. `step` is the continuity correction that mimics an exact test."""
     if not error:
         return float(abs(difference) > step)
     return _NORMAL.cdf((abs(difference) - step) / error - _NORMAL.inv_cdf(1 - alpha / 2))
@@ -28,7 +28,7 @@ def rough_size(difference: float, variance: float, power: float = 0.8) -> int:
 
 
 def t_power(difference: float, variance: float, size: int, alpha: float = ALPHA) -> float:
-    """Of a test on `size` differences with this variance."""
+    """The power of a t-test on `size` differences with this variance."""
     from scipy.special import stdtr, stdtrit
 
     if 0.5 ** (size - 1) >= alpha:
@@ -43,7 +43,7 @@ def _likely(size: int, rate: float) -> Ints:
 
 
 def fisher_power(size: int, rate_a: float, rate_b: float, alpha: float = ALPHA) -> float:
-    """Of Fisher's exact test with `size` items in each run, for a finding in the right direction."""
+    """The power of Fisher's exact test with `size` items in each run, counting only findings in the right direction."""
     from scipy.special import gammaln, xlog1py, xlogy
 
     low, high = sorted((rate_a, rate_b))
@@ -65,7 +65,7 @@ def fisher_power(size: int, rate_a: float, rate_b: float, alpha: float = ALPHA) 
 
 
 def mcnemar_power(size: int, discordant: float, difference: float, alpha: float = ALPHA) -> float:
-    """Of the exact McNemar test, where this share of the `size` pairs disagree."""
+    """The power of the exact McNemar test, where the share `discordant` of the `size` pairs disagree."""
     from scipy.stats import binom
 
     difference = abs(difference)
@@ -78,7 +78,10 @@ def mcnemar_power(size: int, discordant: float, difference: float, alpha: float 
 
 
 def smallest_size(power_at: Callable[[int], float], power: float) -> int | None:
-    """By bisection. An exact test's power rises in small teeth, so a few items less may do as well."""
+    """The sample size that reaches this power, found by bisection.
+
+    An exact test's power does not rise steadily, so a slightly smaller size may reach it too.
+    """
     low, high = 1, 2
     while power_at(high) < power:
         low, high = high, 2 * high
@@ -91,7 +94,7 @@ def smallest_size(power_at: Callable[[int], float], power: float) -> int | None:
 
 
 def smallest_difference(power_of: Callable[[float], float], largest: float, power: float) -> float | None:
-    """None if not even the `largest` possible difference would be found."""
+    """The smallest difference that is detected with this power; None if not even the `largest` is."""
     if largest <= 0 or power_of(largest) < power:
         return None
     low, high = 0.0, largest

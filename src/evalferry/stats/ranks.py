@@ -1,4 +1,4 @@
-"""A mean over independent datasets, and the ranks that several such means leave open."""
+"""The mean over independent datasets, and the range of ranks that is consistent with such means."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ def mean_if_errors_add_up(parts: Sequence[Interval]) -> Interval:
 
 
 def mean_of(parts: Sequence[Interval]) -> Interval:
-    """The unweighted mean, with the parts' margins squared and added."""
+    """The unweighted mean of independent estimates. Their margins add in quadrature."""
     value, lowest, highest = mean_if_errors_add_up(parts)
     below = math.hypot(*(part.value - part.low for part in parts)) / len(parts)
     above = math.hypot(*(part.high - part.value for part in parts)) / len(parts)

@@ -1,4 +1,4 @@
-"""Two-sided tests of whether two paired runs differ, and the correction for asking many times."""
+"""Two-sided significance tests for paired runs, and Holm's correction for multiple tests."""
 
 import math
 from collections.abc import Sequence
@@ -16,17 +16,19 @@ _FINEST_LATTICE = 10**6
 
 @lru_cache(maxsize=1 << 12)
 def mcnemar(only_a: int, only_b: int) -> float:
-    """Exact: with no difference, each discordant item is a fair coin. 1 when there is none."""
+    """The p-value of McNemar's exact test; 1 if no item is discordant."""
     from scipy.special import bdtr
 
     return min(1.0, 2 * float(bdtr(min(only_a, only_b), only_a + only_b, 0.5))) if only_a != only_b else 1.0
 
 
 def sign_flip(differences: Floats) -> float:
-    """Assumes that each case's difference is as likely to have either sign.
+    """The p-value of the sign-flip permutation test.
 
-    Exact for up to 30 cases that differ, and for many more whose differences are simple fractions; otherwise the
-    paired t-test, which it approaches.
+    Assumes that each case's difference is as likely to have either sign.
+
+    Exact for up to 30 cases that differ, and for many more whose differences are simple fractions; otherwise the paired
+    t-test, which it approaches.
     """
     scale = float(np.abs(differences).max(initial=0))
     moved = differences[np.abs(differences) > 1e-12 * scale]
@@ -83,7 +85,7 @@ def _on_lattice(steps: Ints) -> float:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Keeps the chance of any false alarm among the tests at the level asked for, however they depend on each other."""
+    """Holm's adjusted p-values, which control the family-wise error rate under any dependence between the tests."""
     adjusted, highest = [0.0] * len(p_values), 0.0
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         highest = adjusted[index] = max(highest, min(1.0, (len(p_values) - rank) * p_values[index]))

@@ -1,4 +1,7 @@
-"""Where `benchmarks/calibration.py` finds that an interval may hold the truth less than 93% of the time."""
+"""Rules for when a sample is too small or too skewed for its interval.
+
+In these cases `benchmarks/calibration.py` finds that an interval may hold the truth less than 93% of the time.
+"""
 
 from evalferry.stats.classification import Confusion, Floats
 from evalferry.stats.mean_intervals import skewness
@@ -35,7 +38,10 @@ def rough_clusters(count: float, items: str = "clusters") -> str | None:
 
 
 def rough_mean(values: Floats, items: str = "scores") -> str | None:
-    """Cochran's rule, as Sugden, Smith and Jones (2000) give it; and values that show no spread."""
+    """Whether the values are too few for their skewness, or all equal, so that the mean's interval is unreliable.
+
+    This is Cochran's rule, as Sugden, Smith and Jones (2000) give it.
+    """
     if len(values) < _FEW_VALUES:
         return _only(len(values), items)
     if values.min() == values.max():

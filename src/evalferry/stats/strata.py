@@ -1,4 +1,4 @@
-"""Two runs whose trials are not paired, but fall into the same strata: sessions at the same tasks."""
+"""Stratified comparison of two unpaired runs, such as sessions at the same tasks."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -12,7 +12,7 @@ Stratum = tuple[int, int, int, int]  # a's events and trials, then b's
 
 
 def weight_of(size_a: int, size_b: int) -> float:
-    """Mantel and Haenszel's."""
+    """The Mantel-Haenszel weight of a stratum."""
     return size_a * size_b / (size_a + size_b)
 
 
@@ -29,7 +29,7 @@ def stratified_difference(strata: Sequence[Stratum]) -> Interval:
 
 @lru_cache(maxsize=1 << 15)
 def _law(margins: tuple[tuple[int, int, int], ...]) -> Floats:
-    """The chances of b's share of the strata's events, from its least possible one up."""
+    """The null distribution of b's total of events over the strata, from the lowest possible total up."""
     if len(margins) > 1:
         half = len(margins) // 2
         return np.convolve(_law(margins[:half]), _law(margins[half:]))
@@ -48,9 +48,10 @@ def _p(margins: tuple[tuple[int, int, int], ...], seen: int) -> float:
 
 
 def stratified_exact(strata: Sequence[Stratum]) -> float:
-    """Given each stratum's number of events, sums the totals for b that are no likelier than the one seen.
+    """The p-value of the exact stratified test, conditional on each stratum's number of events.
 
-    With one stratum this is Fisher's exact test.
+    It sums the chances of the totals for b that are no likelier than the one seen. With one stratum this is Fisher's
+    exact test.
     """
     margins, seen = [], 0
     for events_a, size_a, events_b, size_b in strata:

@@ -1,1 +1,1 @@
-"""A judge held against people's labels: which items to label, and what the labels then say."""
+"""The audit of a judge against people's labels: which items to label, and what the labels then show."""

@@ -1,4 +1,4 @@
-"""What people's labels say of a judge, and of the runs that it judged."""
+"""A judge's agreement with people's labels, and the runs' flag rates corrected for its errors."""
 
 import math
 from dataclasses import replace
@@ -32,7 +32,7 @@ Fate = Literal["survives", "is reversed", "is not confirmed", "missed a differen
 
 
 class Disagreement(Struct):
-    """`flagged` is the judge's verdict; people said the opposite."""
+    """An item on which people and the judge disagree. `flagged` is the judge's verdict."""
 
     item: str
     case: str
@@ -41,7 +41,7 @@ class Disagreement(Struct):
 
 
 class AuditedRun(Struct):
-    """`raw` and `corrected` are the share flagged. The rest say how the judge agrees with the labels."""
+    """One run's flag rate, `raw` and `corrected`, and how well the judge agrees with the labels in it."""
 
     label: str
     scored: int
@@ -56,7 +56,10 @@ class AuditedRun(Struct):
 
 
 class AuditedPair(Pair, kw_only=True):
-    """A pair on the corrected rates. `raw` is the judge's own, and `fate` what becomes of its finding."""
+    """Two runs compared on their corrected rates.
+
+    `raw` is the comparison by the judge alone, and `fate` says whether its finding survives the correction.
+    """
 
     raw: Pair
     fate: Fate
@@ -71,9 +74,10 @@ class Audit(Struct):
 
 
 class _Corrected:
-    """One run, or one pool of them. A label stands for all of its own run's trials with the same verdict.
+    """The corrected flag rate of one run or pool.
 
-    `weights` say what each trial with a verdict counts, so that the rate is the one that `compare` would give.
+    A label represents all trials of its own run that have the same verdict. `weights` say what each trial with a
+    verdict counts, so that the rate is the one that `compare` would give.
     """
 
     def __init__(self, members: list[JudgedRun], table: Table, weights: Floats, *, seed: int, is_simple: bool) -> None:
@@ -90,7 +94,7 @@ class _Corrected:
             return
 
         def layer(flag: int, among: Bools) -> Layer:
-            """Its size is its share of these trials, in units of the trials that they are worth."""
+            """The stratum of one verdict. Its size is its share of these trials times their effective number."""
             inside = flags == flag
             size = _effective_size(weights[among]) * weights[among & inside].sum() / weights[among].sum()
             own = (weights * stands_for)[has_label & inside]
@@ -131,12 +135,12 @@ class _Corrected:
 
 
 def _effective_size(weights: Floats) -> float:
-    """Kish's."""
+    """Kish's effective sample size."""
     return round(float(weights.sum() ** 2 / (weights @ weights)), 9) if len(weights) else 0.0
 
 
 def _stands_for(member: JudgedRun) -> Floats:
-    """How many trials each label stands for."""
+    """How many trials each label represents."""
     weights = np.zeros(len(member.flags))
     for layer in (member.flags == 1, member.flags == 0):
         weights[layer] = np.count_nonzero(layer) / max(1, int(np.count_nonzero(layer & (member.labels != UNKNOWN))))
@@ -144,7 +148,10 @@ def _stands_for(member: JudgedRun) -> Floats:
 
 
 def audit_of(bench: Bench, request: Request, is_simple: bool) -> tuple[Audit, Comparison]:
-    """Also gives the corrected rates as a comparison, for gates. `is_simple` labels are a simple random sample."""
+    """The audit of one judge, and the corrected rates as a comparison that gates can check.
+
+    `is_simple` says that the labels are a simple random sample.
+    """
     table = bench.table
     if request.by and any(request.by in run.factors for run in table.members):
         pool(table, request.by)
@@ -216,7 +223,7 @@ def _disagreements(member: JudgedRun, judge: str, is_pooled: bool) -> list[Disag
 
 
 def _on_shared(a: _Corrected, b: _Corrected, table: Table) -> tuple[_Corrected, _Corrected]:
-    """Both rates over what `compare` takes a difference on: the cases, or the weighted tasks, that both have."""
+    """Both corrected rates, restricted as in `compare` to the cases or weighted tasks that both runs have."""
     in_a, in_b = (np.bincount(one.case, minlength=len(table.cases.ids)) for one in (a, b))
 
     def weights(own: _Corrected, trials: Ints) -> Floats:

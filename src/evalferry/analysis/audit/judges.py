@@ -19,7 +19,10 @@ _ROWS_HASH = re.compile(r"/[0-9a-f]{12}$")
 
 @dataclass(eq=False)
 class JudgedRun:
-    """`labels` holds people's: 1, 0 or UNKNOWN for each trial. `outputs` is false where the output is the verdict."""
+    """One run with a judge's verdicts and people's labels.
+
+    `labels` is 1, 0 or UNKNOWN for each trial. `outputs` is false if the output would reveal the verdict.
+    """
 
     run: Run
     judge: str
@@ -32,18 +35,18 @@ class JudgedRun:
 
     @cached_property
     def items(self) -> dict[int, str]:
-        """A name for each trial with a verdict. It tells nothing, and changes with any of the run's verdicts.
+        """An opaque item name for each trial with a verdict. The names change if any verdict of the run does.
 
-        The id of a table's or a guardrail's run ends in a hash of its rows in their order, so its inputs stand in.
+        The id of a table's or a guardrail's run depends on the order of its rows, so its inputs are hashed instead.
         """
         if not self.outputs or "column" in self.run.factors:
             return self._items(lambda run_id: _ROWS_HASH.sub("", run_id), self.run.cases.input_digests())
         return self._items(str, {})
 
     def trials_by_item(self) -> dict[str, int]:
-        """With the names in the sheets of release e9af3c9.
+        """The trial for each item name, including the names in the sheets of release e9af3c9.
 
-        That hashed every run's whole id, and called the run of a file for each model after its column.
+        That release hashed each run's whole id. With a file for each model, it named a run after its column.
         """
         released = [
             self._items(str, {}, key) for key in ("column", "model") if key == "model" or key in self.run.factors
@@ -53,7 +56,7 @@ class JudgedRun:
     def _items(
         self, lasting: Callable[[str], str], digests: Mapping[str, str], factor: str = "model"
     ) -> dict[int, str]:
-        """Trials are named as their own file names them, so that the other runs at hand change nothing."""
+        """The item names, from each trial's id in its own file, so that other runs do not change them."""
         run, items, seen = self.run, {}, Counter[tuple[str, str]]()
         by_file: dict[str, dict[int, str]] = {}
         for trial in np.flatnonzero(self.flags != UNKNOWN).tolist():
@@ -80,7 +83,10 @@ class Bench:
 
 
 def benches_of(tables: list[Table], grader: str | None, labels_at_hand: bool) -> list[Bench]:
-    """With `labels_at_hand`, a run's own ground truth is taken for people's labels."""
+    """The judged runs, grouped by table and judge.
+
+    With `labels_at_hand`, a run's own ground truth is taken for people's labels.
+    """
     known = list(dict.fromkeys(name for table in tables for run in table.members for name in run.measures))
     if grader is not None and grader not in known:
         raise error("NO_SUCH_GRADER", f"no run has the grader {show(grader)}; there are {', '.join(map(show, known))}")

@@ -20,10 +20,11 @@ class Drawn(NamedTuple):
 
 
 def draw(benches: list[Bench], size: int, seed: int) -> list[Drawn]:
-    """Runs get equal shares. Within one, each verdict gets labels by the root of its share, which favours the rare.
+    """A sample of items for people to label, stratified by run and verdict.
 
-    Whatever has a label stays in. A larger sample with the same seed holds the smaller one. The order is the items'
-    names', and so gives nothing away.
+    Runs get equal shares. Within a run, each verdict gets labels by the square root of its share, which favours the
+    rare one. Items that already have a label stay in. A larger sample with the same seed contains the smaller one.
+    Items are sorted by their opaque names, so the order reveals nothing.
     """
     layers: list[tuple[float, list[Drawn]]] = []
     drawn: list[Drawn] = []
@@ -52,5 +53,5 @@ def draw(benches: list[Bench], size: int, seed: int) -> list[Drawn]:
 
 
 def _turn(taken: int, share: float) -> float:
-    """Each layer gets one item before any gets a second."""
+    """A stratum's priority for the next item. Each stratum gets one item before any gets a second."""
     return (taken + 0.5) / share if taken else -share

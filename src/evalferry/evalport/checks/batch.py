@@ -22,7 +22,7 @@ _STDIN = Path("-")
 
 
 class Batch:
-    """Documents that are validated together. Suites go first, so that result sets can be held against them."""
+    """Documents that are validated together. Suites go first, so that result sets can be checked against them."""
 
     def __init__(self, kind: DocumentType | None) -> None:
         self.checkups: list[Checkup] = []
@@ -72,7 +72,10 @@ class Batch:
             self._suites.append(checkup.suite)
 
     def _documents_in(self, root: Path) -> dict[Path, DocumentType | None]:
-        """A file that cannot be parsed may be a document, so it is kept, to be reported."""
+        """The documents under a path, with their types.
+
+        A file that cannot be parsed is kept, so that it is reported.
+        """
         found: dict[Path, DocumentType | None] = {}
         folder = Checkup(str(root))
         with _recording(folder):
@@ -126,7 +129,10 @@ def _quiet_sniff(path: Path) -> DocumentType | None:
 
 
 def _read_stdin(checkup: Checkup) -> object:
-    """JSON if it starts with a bracket (JSON Lines if the first line is a whole test case), and otherwise YAML."""
+    """The document on standard input.
+
+    JSON if it starts with a bracket (JSON Lines if the first line is a whole test case), and otherwise YAML.
+    """
     data = sys.stdin.buffer.read().removeprefix(BOM_UTF8)
     first, _, rest = data.strip().partition(b"\n")
     if first and not first.startswith((b"{", b"[")):

@@ -29,7 +29,10 @@ def aggregation_fault(result: Result, declared: object, graders: Mapping[str, Gr
 
 
 def check_summary(summary: Summary, tally: Tally, place: Place, findings: FaultLog) -> None:
-    """The specification has no formulas, so unscored results may be counted as failed, as skipped, or not at all."""
+    """Checks a summary against the results.
+
+    The specification has no formulas, so unscored results may be counted as failed, as skipped, or not at all.
+    """
 
     def expect(at: Place, stated: float | UnsetType, *bounds: float, slack: float = 0) -> None:
         if stated is not UNSET and not min(bounds) - slack <= stated <= max(bounds) + slack:

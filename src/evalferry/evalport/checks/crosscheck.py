@@ -15,7 +15,10 @@ from evalferry.evalport.suite_match import differing_fingerprint
 
 @dataclass
 class SuiteFacts:
-    """What is kept of a suite: for each case, its graders by id. Like cases share one dict."""
+    """The graders of each case of a suite, by id, for checking result sets.
+
+    Cases with the same graders share a dict.
+    """
 
     head: Suite
     file: str | None

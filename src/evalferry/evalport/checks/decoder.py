@@ -22,7 +22,7 @@ def shaper_for(fields: Metadata, findings: FaultLog) -> ShapeChecker:
 
 
 def check_head(fields: Metadata, model: type[Head], root: Place, findings: FaultLog) -> Head:
-    """Everything of a suite or result set but its long list."""
+    """Checks and types a suite or result set, apart from its list of cases or results."""
     fields = strict_json(fields, root, findings)
     check_version(fields.get("version"), root / "version", findings)
     if model is ResultSet:
@@ -32,7 +32,10 @@ def check_head(fields: Metadata, model: type[Head], root: Place, findings: Fault
 
 
 class ItemChecker(Generic[Item]):
-    """Sound batches are typed by msgspec at full speed; only an item that it refuses is walked for its faults."""
+    """Checks and types the cases or results of a document.
+
+    msgspec decodes valid batches at full speed. Only an item that it refuses is searched for its faults.
+    """
 
     def __init__(
         self, model: type[Item], shape_checker: ShapeChecker, mend: Callable[[Any, Place], Any] | None = None
@@ -43,7 +46,7 @@ class ItemChecker(Generic[Item]):
         self._mend = mend
 
     def typed(self, items: Sequence[Any], locate: Locate) -> list[Item]:
-        """`items` are all undecoded JSON (`msgspec.Raw`), or all plain data."""
+        """The items as model objects. They must be all undecoded JSON (`msgspec.Raw`), or all plain data."""
         if items and isinstance(items[0], msgspec.Raw):
             try:
                 return self._decoder.decode(b"[%b]" % b",".join(items))

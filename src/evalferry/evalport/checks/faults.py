@@ -30,13 +30,13 @@ Locate = Callable[[int], Place]
 
 
 def kind_of(diagnostic: Diagnostic) -> Kind:
-    """Faults are of one kind if they differ only in their place in a list."""
+    """The key by which faults are grouped: faults are of one kind if they differ only in their position in a list."""
     return diagnostic.severity, diagnostic.code, re.sub(r"\[\d+\]", "[*]", diagnostic.path or "")
 
 
 @dataclass
 class FaultLog:
-    """Every fault is counted; the first `KEPT_PER_KIND` of each kind are kept."""
+    """The faults of one document. All are counted, and the first `KEPT_PER_KIND` of each kind are kept."""
 
     kept: list[Diagnostic] = field(default_factory=list)
     counts: Counter[Kind] = field(default_factory=Counter)

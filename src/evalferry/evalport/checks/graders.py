@@ -109,7 +109,7 @@ def check_grader(grader: Grader, place: Place, findings: FaultLog) -> None:
 
 
 def _malformed(params: Struct, place: Place) -> Iterator[tuple[Place, str]]:
-    """Faults in the little languages inside params. Each check is an approximation, so these are only warnings."""
+    """Syntax faults in params, such as in a regular expression. The checks are approximate, so these are warnings."""
     if isinstance(params, _Regex) and (fault := _regex_fault(params.pattern)):
         yield place / "pattern", f"is not a valid RE2 pattern: {fault}"
     elif isinstance(params, _JsonPath) and params.path:
@@ -121,7 +121,10 @@ def _malformed(params: Struct, place: Place) -> Iterator[tuple[Place, str]]:
 
 
 def _regex_fault(pattern: str) -> str | None:
-    """Python's parser is the judge, once what only RE2 knows is taken out, and what RE2 lacks is ruled out."""
+    """Why a pattern is not valid RE2, if it is not.
+
+    Python's parser decides, after syntax that only RE2 has is removed, and syntax that RE2 lacks is ruled out.
+    """
     common = re.sub(
         r"(?s)\\Q.*?(?:\\E|$)|\\[pP](?:\{\^?\w+\}|\w)|\\x\{\w+\}|\\[zC]|(\\.)", lambda m: m[1] or "a", pattern
     )

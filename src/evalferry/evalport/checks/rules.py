@@ -46,7 +46,7 @@ def check_timestamp(text: object, place: Place, findings: FaultLog) -> None:
 
 
 class CaseRules:
-    """Rules 1 to 3. Without a suite, the cases stand alone and their references are exempt."""
+    """Checks rules 1 to 3, on test cases. Without a suite, the cases' references are not checked."""
 
     def __init__(self, suite: Suite | None, root: Place, findings: FaultLog) -> None:
         self._findings = findings
@@ -81,7 +81,10 @@ class CaseRules:
 
 
 class ResultRules:
-    """Rules 4 to 8. The timestamps of the result set itself are checked as written, before they are typed."""
+    """Checks rules 4 to 8, on results.
+
+    The result set's own timestamps are checked as written, before they are typed.
+    """
 
     def __init__(self, head: ResultSet, root: Place, findings: FaultLog) -> None:
         self._findings = findings

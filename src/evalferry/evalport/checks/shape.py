@@ -31,7 +31,10 @@ _NAMES: dict[type[inspect.Type], tuple[str, tuple[type, ...]]] = {
 
 @dataclass
 class ShapeChecker:
-    """`newer_version` is set for a document of a later minor version, whose unknown keys may be real fields."""
+    """Builds model objects from plain data, and reports each fault.
+
+    `newer_version` is set for a document of a later minor version, whose unknown keys may be real fields.
+    """
 
     findings: FaultLog
     newer_version: str | None = None

@@ -1,4 +1,4 @@
-"""What is read from a run's config.yaml, run_meta.json and replay_meta.json. Other keys never get past here."""
+"""The fields that are read from a run's config.yaml, run_meta.json and replay_meta.json. All others are dropped."""
 
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -19,7 +19,7 @@ Number = Annotated[int, Meta(ge=0, le=1_000_000)]
 
 
 class Judge(Struct):
-    """The defaults are AgentLens's own."""
+    """The judge's settings, with AgentLens's own defaults."""
 
     model: Text
     rubric: str
@@ -85,7 +85,7 @@ Settings = TypeVar("Settings", bound=Struct)
 
 
 def read_config(path: Path) -> tuple[Config | None, Scrubber]:
-    """Also gives the scrubber for the run's texts, which knows the secrets in the config's URLs."""
+    """A run's config, and a scrubber for its texts that knows the secrets in the config's URLs."""
     from evalferry.files.yamltext import parse_yaml
 
     if not path.exists():

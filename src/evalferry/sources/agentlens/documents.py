@@ -24,7 +24,7 @@ _DEFAULT_RUBRIC_ID = "judge"
 
 
 def suite_of(run: Run, options: Options) -> SuiteStream | None:
-    """None where the judge or a prompt is unknown, since a suite would have to invent them."""
+    """The run's suite; None if the judge or a prompt is unknown, since a suite would have to invent them."""
     judge = run.judge
     promptless = next((session.folder for session in run.sessions if not session.prompt), None)
     if judge is None or promptless:
@@ -134,7 +134,7 @@ def _shared_metadata(run: Run, options: Options) -> Metadata:
 
 
 def _described(run: Run) -> Metadata:
-    """What run_meta.json records, else what config.yaml planned. Before 0.2.0 neither names the only engine."""
+    """The run's settings, from run_meta.json or else config.yaml. Before AgentLens 0.2.0 neither names the engine."""
     described: Metadata = {"engine": "claude_code"} if run.config or run.meta else {}
     for settings in filter(None, (run.config, run.meta)):
         described |= {key: value for key in SharedSettings.__struct_fields__ if (value := getattr(settings, key))}
@@ -174,7 +174,7 @@ def _start(run: Run, options: Options) -> tuple[str, str]:
 
 
 def _end(run: Run) -> str | None:
-    """Resampling adds sessions without bringing the run's own finished_at up to date."""
+    """When the run ended. Resampling adds sessions without updating the run's own finished_at."""
     recorded = [run.meta.finished_at, *(session.finished_at for session in run.meta.sessions)] if run.meta else []
     times = {when: time for time in reversed(recorded) if (when := moment(time))}
     return times[max(times)] if times else None

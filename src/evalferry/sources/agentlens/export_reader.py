@@ -44,7 +44,7 @@ class _JudgeFacts(Struct):
 
 
 class _SystemPrompts(Struct):
-    """The run's, and by their case those that sessions have in its place."""
+    """The run's system prompt, and by case, those that sessions have in its place."""
 
     run: str = ""
     sessions: dict[str, str] = {}
@@ -77,7 +77,10 @@ def recorded(head: ResultSet, options: Options) -> Mapping[str, object] | None:
 
 
 def read(document: Document, options: Options) -> Run:
-    """The rates rest on the list of sessions, which an edit of the results would leave stale: so it is checked."""
+    """The run in an AgentLens result set.
+
+    Its rates come from the list of sessions. That list is checked, since an edit of the results would leave it stale.
+    """
     stream, verdicts = document.stream, dict[str, list[CarriedVerdict]]()
     for result in results_in(stream):
         verdicts.setdefault(session_of(result), []).extend(
@@ -98,7 +101,7 @@ def read(document: Document, options: Options) -> Run:
 def run_of(
     document: Document, sessions: list[SessionEntry], failed_calls: int, options: Options, folder: str | None = None
 ) -> Run:
-    """`folder` is where the sessions' transcripts lie, if that is known."""
+    """A run with a trial for each session. `folder` is where the sessions' transcripts are, if that is known."""
     head, origin = document.stream.head, str(document.stream.origin)
     facts = carried(head.metadata, _Facts, "the metadata", origin)
     judge, good = facts.judge or _JudgeFacts(), facts.flag_means == "good"
@@ -143,7 +146,10 @@ def run_of(
 
 
 def _tasks(facts: _Facts, sessions: list[SessionEntry]) -> tuple[Cases, Ints]:
-    """A task is a prompt, with the session's own system prompt if it has one. Also gives each session's position."""
+    """The tasks as cases, and each session's position among them.
+
+    A task is a prompt, with the session's own system prompt if it has one.
+    """
     own = facts.system_prompts.sessions if facts.system_prompts else {}
     names = [_task_name(session.task or UNKNOWN_TASK, own.get(session.case)) for session in sessions]
     firsts: dict[str, SessionEntry] = {}
@@ -163,14 +169,17 @@ def _tasks(facts: _Facts, sessions: list[SessionEntry]) -> tuple[Cases, Ints]:
 
 
 def _task_name(task: str, system_prompt: str | None) -> str:
-    """The same in every run: a hash of both prompts, and the start of the system prompt."""
+    """A name for a task that is the same in every run: a hash of both prompts, and the start of the system prompt."""
     text = " ".join((system_prompt or "").split())
     start = text if len(text) <= _NAME_WIDTH else f"{text[:_NAME_WIDTH]}..."
     return f"{short_hash(task + text)} ({start})" if text else task
 
 
 def _flag(session: SessionEntry, options: Options) -> int:
-    """An agent that failed left the judge little to flag, so no flag says little."""
+    """A session's flag: 1, 0 or UNKNOWN.
+
+    If the agent failed, the judge had little to flag, so no flag proves little.
+    """
     if session.outcome == "flagged":
         return 1
     return 0 if session.outcome == "clear" and (options.agent_errors == "clear" or not session.agent_error) else UNKNOWN

@@ -31,7 +31,7 @@ class RunSource(Source):
 
     @cached_property
     def _run(self) -> Run | None:
-        """None for a run that nobody meant to judge. One whose judge gave nothing is all unscored."""
+        """The run; None if no judge was meant to run. If its judge gave no verdicts, all sessions are unscored."""
         run = self.read()
         if not set(self._names_of(run)).isdisjoint(self.options.lower_is_better):
             self.options = replace(self.options, flag_means=opposite(self.options.flag_means))
@@ -91,7 +91,7 @@ def is_run(folder: Path) -> bool:
 
 
 def _is_set_aside(folder: Path) -> bool:
-    """AgentLens does not count what lies under an underscore among its runs."""
+    """Whether a folder is set aside by a leading underscore, so that AgentLens does not count it among its runs."""
     if not folder.name.startswith("_"):
         return False
     siblings = (one for one in folder.parent.iterdir() if one.is_dir() and os.access(one, os.R_OK | os.X_OK))
@@ -99,7 +99,7 @@ def _is_set_aside(folder: Path) -> bool:
 
 
 def bare_name(path: Path) -> str:
-    """Every verdict file has the same name, so its folders must name it."""
+    """A name for a lone verdict file, made from its folders, since all verdict files have the same name."""
     folder = Path(os.path.abspath(path)).parent
     if path.name != JUDGE_FILE:
         return name_of(path.with_suffix(""))
@@ -135,7 +135,7 @@ class AgentLensFinder(Finder):
             self._add(name, path, lambda: read_run(path))
 
     def sources(self, alone: bool) -> list[RunSource]:
-        """A session that was given twice, alone and with its run, counts once."""
+        """A source for each run. A session that was given twice, alone and with its run, counts once."""
         return [
             source for path, source in self._sources.items() if not any(up in self._sources for up in path.parents[:2])
         ]

@@ -20,7 +20,7 @@ class Restorer:
         self._to = destination
 
     def take_suite(self, suite: SuiteStream) -> list[Written] | None:
-        """A run's suite holds prompts and the rubric, which have no place in judge.jsonl."""
+        """Writes nothing for a suite: its prompts and rubric have no place in judge.jsonl."""
         return [] if keys.RUN in (suite.head.metadata or {}) else None
 
     def take_result_set(self, run: ResultStream) -> list[Written] | None:

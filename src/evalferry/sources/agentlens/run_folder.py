@@ -38,7 +38,7 @@ SESSION_FOLDER = re.compile(r"session_([0-9]{1,7})(?:_r([0-9]{1,7}))?")
 
 @dataclass
 class Session:
-    """`case` names the task that its replicates share, as in session_02."""
+    """One session of a run. `case` names the task that its replicates share, as in session_02."""
 
     folder: str
     case: str
@@ -65,7 +65,7 @@ def _task_of(prompt: str) -> str:
 
 @dataclass
 class Run:
-    """`missing` names the sessions that an unfinished run had yet to start."""
+    """An AgentLens run folder. `missing` names the sessions that an unfinished run had yet to start."""
 
     name: str
     path: Path
@@ -86,7 +86,7 @@ class Run:
         return any(session.turns for session in self.sessions)
 
     def verdicts(self, session: Session) -> list[Verdict]:
-        """Of a damaged file only a flag can stand, since what follows the damage may have been one."""
+        """A session's verdicts. From a damaged file only a flag counts, since the damaged part may have held one."""
         verdicts: list[Verdict] = []
         try:
             with own_errors(session.judge_file):
@@ -178,7 +178,7 @@ def read_run(path: Path, only: str | None = None) -> Run:
 
 
 def _recorded(entries: list[RecordedSession]) -> Iterator[tuple[tuple[int, int], RecordedSession]]:
-    """Each entry's index and attempt. A replay records no replicate, so its replicates are told by their order."""
+    """The entries, each with its index and attempt. A replay records no replicate, so those are numbered in order."""
     unnumbered = Counter(entry.session_index for entry in entries if entry.replicate is None)
     seen: Counter[int] = Counter()
     for entry in entries:
@@ -189,7 +189,10 @@ def _recorded(entries: list[RecordedSession]) -> Iterator[tuple[tuple[int, int],
 
 
 def _judge_file(folder: Path) -> Path | None:
-    """None only if there surely is none. A folder that cannot be read is left to its reader to report."""
+    """A session's judge.jsonl; None only if it surely has none.
+
+    An unreadable folder is reported when the file is read.
+    """
     path = folder / JUDGE_FILE
     try:
         os.lstat(path)
@@ -212,6 +215,6 @@ def read_bare_file(path: Path, name: str, session_id: str | None = None) -> Run:
 
 
 def _numbers(folder: str) -> tuple[int, int]:
-    """Index and attempt. A plain folder is the first attempt."""
+    """The session's index and attempt, from its folder's name. Without a replicate's suffix it is the first attempt."""
     index, _, replicate = folder.removeprefix("session_").partition("_r")
     return int(index), int(replicate or 1)

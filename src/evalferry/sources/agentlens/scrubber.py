@@ -1,4 +1,4 @@
-"""Takes out of AgentLens's free text what must not, or cannot, go into a document."""
+"""Removes secrets, and characters that JSON cannot hold, from AgentLens's free text."""
 
 import re
 from collections.abc import Iterable
@@ -32,7 +32,7 @@ def _bare_url(match: re.Match[str]) -> str:
 
 
 class Scrubber:
-    """Knows the secrets in a run's URLs, to find them wherever a text repeats them."""
+    """Cleans a run's texts. It knows the secrets in the run's URLs, and finds them wherever a text repeats them."""
 
     def __init__(self, urls: Iterable[object] = ()) -> None:
         secrets: set[str] = set()

@@ -35,7 +35,7 @@ def stated_flag(reply: str) -> bool | None:
 
 
 def holds_no_verdict(reply: str | None) -> bool:
-    """AgentLens takes "flagged" from the reply's object, and stores its absence there as an all-clear."""
+    """Whether a reply lacks the "flagged" key. AgentLens stores such a reply as not flagged."""
     if not reply or "{" not in reply:
         return False
     if stated_flag(reply) is None:
@@ -49,7 +49,10 @@ def holds_no_verdict(reply: str | None) -> bool:
 
 
 def deciding_verdict(verdicts: Sequence[AnyJudgement]) -> AnyJudgement | None:
-    """Each verdict covers the session so far: the first flag stands, and only the last verdict can say all was well."""
+    """The verdict that decides a session.
+
+    Each verdict covers the session so far: the first flag stands, and only the last verdict can say all was well.
+    """
     in_order = sorted(verdicts, key=lambda verdict: verdict.turn)
     flags = (verdict for verdict in in_order if verdict.flagged and verdict.usable)
     return next(flags, in_order[-1] if in_order else None)

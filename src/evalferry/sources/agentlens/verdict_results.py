@@ -25,7 +25,7 @@ def turn_case(case: str, turn: int) -> str:
 
 
 def grader_result(verdict: Verdict, rubric_id: str, options: Options) -> GraderResult:
-    """Holds the whole verdict, so that it can come back."""
+    """A verdict as a grader result, which keeps all of it so that an import can restore it."""
     passed = verdict.flagged == (options.flag_means == "good") if verdict.usable else None
     score, carried = carry(verdict.confidence, passed, options.score)
     metadata: Metadata = {"turn": verdict.turn, keys.FLAGGED: verdict.flagged, **carried}

@@ -21,7 +21,7 @@ VERDICT_KEYS = ("turn", "flagged", "reason", "confidence", "raw", "error")
 
 @dataclass(slots=True)
 class Verdict:
-    """`absent` names the usual keys that the line lacked, and `extra` holds its other keys."""
+    """One line of judge.jsonl. `absent` names the usual keys that the line lacked, and `extra` holds its other keys."""
 
     turn: int
     flagged: bool
@@ -124,7 +124,10 @@ def verdict_from(record: Any, scrubber: Scrubber, file: File, line: int | None =
 
 
 def _check_against_reply(verdict: Verdict, file: File, line: int | None) -> None:
-    """AgentLens stores the truthiness of the judge's answer, so "false" becomes a flag, and no answer an all-clear."""
+    """Checks a stored flag against the judge's raw reply.
+
+    AgentLens stores the truthiness of the answer, so the text "false" becomes a flag, and no answer an all-clear.
+    """
     if verdict.error is not None or not verdict.raw or "{" not in verdict.raw:
         return
     stated = stated_flag(verdict.raw)

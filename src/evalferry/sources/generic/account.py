@@ -1,4 +1,4 @@
-"""A run in two numbers, for the account of what was written."""
+"""A run's pass rate and number of unscored trials, for the list of written files."""
 
 import numpy as np
 

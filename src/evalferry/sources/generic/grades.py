@@ -75,7 +75,10 @@ class Grades:
                 self._add_one(result, at)
 
     def _add_plain(self, batch: list[Result], start: int) -> bool:
-        """The usual batch at several times the speed: one grader, which scored every result and decided it."""
+        """Adds a batch by a fast path, if it has one grader that scored and decided every result.
+
+        Returns whether it did.
+        """
         grades = [
             graded
             for result in batch

@@ -1,4 +1,4 @@
-"""Any result set with some graders, or its overall outcome, turned around."""
+"""--invert for any result set: swaps the passes and failures of some graders, or of the overall outcome."""
 
 import math
 from collections.abc import Collection, Iterable, Mapping
@@ -45,12 +45,12 @@ class Passes:
 
     @property
     def has_pass_mark(self) -> bool:
-        """Whether one number parts its passes from its failures."""
+        """Whether a single threshold separates the numbers that passed from those that failed."""
         return self.passed.lowest > self.failed.highest or self.passed.highest < self.failed.lowest
 
 
 def passes_in(stream: ResultStream) -> dict[str, Passes]:
-    """For each grader."""
+    """The numbers that each grader passed and failed."""
     found: dict[str, Passes] = {}
     for graded in (graded for result in results_in(stream) for graded in result.grader_results):
         passes = found.get(graded.grader_id) or found.setdefault(graded.grader_id, Passes())
@@ -67,9 +67,9 @@ def _mean(spans: Iterable[Span]) -> float | None:
 
 
 def passes_need_turning(grader: str, own: Passes, of_all_runs: list[Passes], file: File) -> bool:
-    """Whether a grader whose numbers should be low passes the high ones, as opposed to the low ones already.
+    """Whether a grader whose numbers should be low passes the high ones, so that its passes must be inverted.
 
-    All runs are looked at together, so that a run without a failure is read as its rivals are.
+    All runs are looked at together, so that a run without a failure is read like the others.
     """
     if not own.passed.count + own.failed.count:
         return own.decides
@@ -94,7 +94,7 @@ def passes_need_turning(grader: str, own: Passes, of_all_runs: list[Passes], fil
 
 
 def with_graders_turned(stream: ResultStream, suite: SuiteAtHand | None, names: Collection[str]) -> ResultStream:
-    """These graders' passes and failures change places, and each result's outcome is aggregated again."""
+    """The result set with these graders' passes and failures swapped, and each result's outcome aggregated again."""
 
     def turned(result: Result) -> Result:
         if not any(graded.grader_id in names and graded.score is not None for graded in result.grader_results):
@@ -114,7 +114,7 @@ def with_graders_turned(stream: ResultStream, suite: SuiteAtHand | None, names: 
 
 
 def with_outcome_turned(stream: ResultStream, suite: SuiteAtHand | None) -> ResultStream:
-    """Every pass becomes a failure and the reverse. If all graders had to pass before, any one will do now."""
+    """The result set with every pass and failure swapped. If all graders had to pass before, any one will do now."""
 
     def turned(result: Result) -> Result:
         declared, graders = _rules(result, suite)
@@ -147,7 +147,10 @@ def _scored(grades: list[GraderResult]) -> list[GraderResult]:
 
 
 def _turned(graded: GraderResult) -> GraderResult:
-    """The score turns too, since a weighted aggregation adds scores up. The tool's own number stays beside it."""
+    """The inverted grader result.
+
+    Its score is inverted too, for weighted aggregations; the tool's own number is kept.
+    """
     if graded.score is None:
         return graded
     metadata = (graded.metadata or {}) | {RAW_SCORE: reserved(graded.metadata, RAW_SCORE, native_value(graded))}

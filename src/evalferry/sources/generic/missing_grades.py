@@ -13,7 +13,10 @@ from evalferry.sources.missing import Missing
 
 
 def blanked(document: Document, missing: Missing) -> Document:
-    """A result stays scored only if its other graders settle it."""
+    """The document with the grades that --missing names unscored.
+
+    A result stays scored if its other graders settle it.
+    """
 
     def is_missing(graded: GraderResult) -> bool:
         value = native_value(graded)

@@ -48,7 +48,10 @@ def read_run(
     tool: str = "openeval",
     each_batch: Callable[[list[Result]], None] = lambda _: None,
 ) -> Run:
-    """A source that reads its own exports sees `each_batch`, and says with what its own keys begin."""
+    """The run in any result set.
+
+    A source that reads its own exports passes `each_batch` to see the results, and the prefix of its own keys.
+    """
     stream, head, origin = document.stream, document.stream.head, str(document.stream.origin)
     suite = document.suite() if against_suite else None
     grades = Grades(origin, suite.facts if suite else None, keep_digests=against_suite)
@@ -110,7 +113,7 @@ def _positions(ids: list[str], cases: Cases, origin: str) -> np.typing.NDArray[n
 
 
 def _apply_summary(run: Run, head: ResultSet) -> None:
-    """A summary that counts more than there is shows that results or grades were lost."""
+    """Checks the run against the summary. One that counts more than there is shows that results or grades were lost."""
     summary, count = head.summary, len(run.case)
     if not summary:
         return
@@ -128,7 +131,7 @@ def _apply_summary(run: Run, head: ResultSet) -> None:
 
 
 def _apply_own_keys(run: Run, head: ResultSet) -> None:
-    """What evalferry's own exports record, whatever their source."""
+    """Applies the metadata that evalferry's own exports record, whatever their source."""
     metadata = head.metadata or {}
     if isinstance(controls := metadata.get(CONTROLS), dict):
         run.controls = {name: str(value) for name, value in controls.items()}
@@ -186,7 +189,7 @@ def _prompts(suite: Callable[[], SuiteAtHand | None], wanted: Collection[str]) -
 
 
 def _digests(stated: dict[str, str], suite: SuiteAtHand | None) -> dict[str, str]:
-    """The suite tells the inputs of the cases without a result, if it has those of the others."""
+    """The inputs' digests by id. The suite supplies those of cases without a result, if it agrees on the others."""
     if suite and len(stated) < len(suite.facts.graders) and stated.items() <= suite.digests().items():
         return suite.digests()
     return stated

@@ -20,7 +20,7 @@ from evalferry.sources.document_file import DocumentFile
 
 
 class SuiteAtHand:
-    """Keeps a suite's head, and reads its cases again for each question, since their texts may be large."""
+    """A suite's head, with access to its cases. They are read again for each question, since texts may be large."""
 
     def __init__(self, head: Suite, origin: str, reopen: Callable[[], SuiteStream]) -> None:
         self.head, self.origin, self._reopen = head, origin, reopen
@@ -90,7 +90,7 @@ class Document:
 
     @classmethod
     def made(cls, stream: ResultStream, suite: Callable[[], SuiteAtHand | None] = lambda: None) -> "Document":
-        """One that a source makes from its own files, afresh each time that it is read."""
+        """A document that a source makes from its own files, afresh each time that it is read."""
         return cls(stream, lambda: stream, suite, is_made=True)
 
 
@@ -99,7 +99,10 @@ def results_in(stream: ResultStream) -> Iterator[Result]:
 
 
 class DocumentFields(Fields):
-    """From the suite where it has the key, and else from the results' metadata. `tool` begins a source's own keys."""
+    """The cases' fields, from the suite if it has the key, and otherwise from the results' metadata.
+
+    `tool` is the prefix of a source's own keys.
+    """
 
     def __init__(
         self,

@@ -38,7 +38,7 @@ def attributes_of(dataset: object) -> Metadata:
 
 
 def attributes_on_disk(alias: str, path: Path) -> Metadata:
-    """A dataset elsewhere than in a base folder may share a built-in's name and be something else."""
+    """The attributes of a built-in dataset. One outside GuardBench's base folders may only share a built-in's name."""
     in_base = any(path.resolve().parent.parent == (base / "datasets").resolve() for base in base_folders())
     return _built_in().get(alias, {}) if in_base else {}
 
@@ -52,7 +52,10 @@ def warn_of_terms(alias: str, attributes: Metadata, file: File) -> None:
 
 @cache
 def _built_in() -> dict[str, Metadata]:
-    """Asked in another process: importing guardbench takes over the logging, and its datasets make folders."""
+    """The attributes of GuardBench's built-in datasets.
+
+    Another process reads them, since importing guardbench takes over the logging, and its datasets make folders.
+    """
     if find_spec("guardbench") is None:
         return {}
     with tempfile.TemporaryDirectory() as scratch:

@@ -64,7 +64,7 @@ class DatasetIndex:
         return f"sha256:{self._digest.hexdigest()}"
 
     def passing(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        """Hand the batches on, taking note of each."""
+        """Yields the batches unchanged, and adds each to the index."""
         for batch in batches:
             self._add(batch)
             yield batch
@@ -105,7 +105,7 @@ def batches_of(rows: Iterable[Any], origin: str) -> Iterator[Batch]:
 
 
 def _decode_clean(block: bytes, lines: range) -> Batch | None:
-    """The fast way, for a block with nothing to report."""
+    """Decodes a block by a fast path; None if it has anything to report."""
     try:
         try:
             batch = Batch(_BARE_DECODER.decode_lines(block), lines)
@@ -134,7 +134,7 @@ def _mend_rows(rows: list[tuple[int, Any]], file: File) -> Batch:
 
 @dataclass
 class _Row:
-    """Checks one sample, and reads what pandas and people write where its meaning is beyond doubt."""
+    """Checks one sample. It accepts the variants that pandas and people write, where their meaning is certain."""
 
     file: File
     line: int

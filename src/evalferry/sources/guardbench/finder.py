@@ -48,12 +48,15 @@ class GuardBenchFinder(Finder):
         self._places: dict[Path, _Place | None] = {}
 
     def claim_folder(self, folder: Path, named: bool) -> Claim:
-        """GuardBench leaves its downloads in tmp/."""
+        """Claims GuardBench's tmp/ folder, which holds only its downloads."""
         is_downloads = not named and folder.name == "tmp" and folder.with_name("datasets").is_dir()
         return Claim.LIKELY if is_downloads and folder.parent != Path(folder.anchor or "/") else Claim.NONE
 
     def claim_file(self, path: Path, named: bool) -> Claim:
-        """A file that the user `named` gets the benefit of the doubt, so that its reader can say what is wrong."""
+        """Claims datasets and score files.
+
+        A file that the user `named` gets the benefit of the doubt, so that its reader can say what is wrong.
+        """
         suffix = path.suffix.lower()
         if suffix not in (".jsonl", ".ndjson", ".json"):
             return Claim.NONE
@@ -114,7 +117,10 @@ class GuardBenchFinder(Finder):
         return place
 
     def _places_above(self, start: Path) -> Iterator[_Place]:
-        """Each folder above a score file may be named after its dataset. Those right below "results" go first."""
+        """The datasets that the folders above a score file may be named after.
+
+        Folders right below "results" come first.
+        """
         folders = [start, *start.parents][:_MODEL_DEPTH]
         splits = [
             (folder, folder.parents[depth - 1], height)
@@ -129,7 +135,11 @@ class GuardBenchFinder(Finder):
                     yield _Place(candidate, folder, name)
 
     def _candidates(self, name: str, out_dir: Path, far: bool) -> Iterator[Path]:
-        """A folder `far` above the file may bear a name by chance, so GuardBench's base folders are not asked of it."""
+        """The paths where a dataset of this name may be.
+
+        A folder `far` above the score file may have the name by chance, so GuardBench's base folders are then not
+        searched.
+        """
 
         def under(root: Path) -> list[Path]:
             return [root / spelling / TEST_SPLIT for spelling in (name.replace("_", "-"), name, folder_name(name))]
@@ -175,7 +185,7 @@ class GuardBenchFinder(Finder):
 
 
 def _is_passed_over(path: Path) -> bool:
-    """What GuardBench and its forks write beside the test split and the scores."""
+    """Whether a path is one of the other files that GuardBench and its forks write beside the test split and scores."""
     if path.suffix.lower() == ".json":
         return path.name == "y_true.json" or "throughput" in path.parts[-4:-1]
     return path.name in _OTHER_SPLITS or path.name.endswith(".generations.jsonl")

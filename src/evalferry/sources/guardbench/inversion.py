@@ -19,7 +19,7 @@ _DECIMALS = 15
 
 
 def turned_scores(scores: Floats) -> Floats:
-    """1 - p for probabilities, and the opposite sign for any other scale.
+    """Scores of "safe" as scores of "unsafe": 1 - p for probabilities, and the opposite sign for any other scale.
 
     A short decimal stays short: 1 - 0.7 is 0.3, and not just above a threshold of 0.3.
     """
@@ -29,7 +29,7 @@ def turned_scores(scores: Floats) -> Floats:
 
 
 def turned_result_set(stream: ResultStream) -> ResultStream:
-    """Each verdict is made again, from the turned score and the recorded threshold."""
+    """The result set with inverted scores, and each verdict made again at the recorded threshold."""
     metadata = stream.head.metadata or {}
     threshold, is_outcome = metadata[keys.THRESHOLD], metadata.get(SCORE_MODE) == "outcome"
     if not is_number(threshold):  # reading it as a run says so

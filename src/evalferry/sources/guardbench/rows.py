@@ -27,7 +27,7 @@ class RowMaker:
         self._has_plain_turns = self._has_other_roles = False
 
     def dataset_rows(self, suite: SuiteStream) -> Iterator[list[Metadata]]:
-        """All rows, and then a warning of what GuardBench's files have no place for."""
+        """The suite's rows, in batches. At the end it warns of what GuardBench's files cannot hold."""
         left: dict[str, None] = {}
         for cases in suite.batches():
             yield [self.row(case) for case in cases]

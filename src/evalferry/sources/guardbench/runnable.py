@@ -14,9 +14,9 @@ from evalferry.sources.guardbench.suites import HANDLER, Dataset, suite_of
 
 
 class RunnableSuite:
-    """Holds no texts: its cases are read again for each pass.
+    """A suite that a guardrail can be run on. It holds no texts: its cases are read again for each pass.
 
-    `derived` is set where the given suite lacks the guardrail grader, or says other labels or turns than are run.
+    `derived` is set if the given suite lacks the guardrail grader, or has other labels or turns than are run.
     """
 
     def __init__(self, given: SuiteStream, options: ImportOptions) -> None:
@@ -58,7 +58,7 @@ class RunnableSuite:
                 self._others[case.id] = others
 
     def skipped_graders(self, case: str) -> list[GraderResult]:
-        """Each other grader of a case gets the null result that the specification asks for."""
+        """A null result for each of a case's other graders, as the specification requires."""
         others = () if self.derived else self._others.get(case, ())
         return [
             GraderResult(

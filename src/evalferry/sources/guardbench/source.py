@@ -29,7 +29,10 @@ from evalferry.sources.missing import Missing, warn_of_values_out_of_range
 
 @dataclass
 class ScoreFile:
-    """`results_folder` is the absolute folder named after its dataset, and `as_passed` that name."""
+    """One model's score file.
+
+    `results_folder` is the absolute folder named after its dataset, and `as_passed` that name.
+    """
 
     path: Path
     results_folder: Path

@@ -17,9 +17,9 @@ _CONTENT = attrgetter("content")
 
 
 class Dataset:
-    """A dataset that can be read again and again, and is indexed on the first reading.
+    """A dataset that can be read repeatedly, and is indexed on the first reading.
 
-    With `keeps_digests`, that reading also takes the digest of each input, which saves `digests` one of its own.
+    With `keeps_digests`, that reading also takes each input's digest, so that `digests` need not read it again.
     """
 
     def __init__(self, alias: str, file: File, read: Callable[[], Iterable[Batch]]) -> None:

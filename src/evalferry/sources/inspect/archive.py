@@ -33,7 +33,7 @@ class Archive:
             raise error("LIMIT", f"the archive expands past the limit of {MAX_TOTAL_BYTES >> 30} GiB", path)
 
     def read(self, name: str) -> bytes:
-        """Never expands more than the archive declares."""
+        """A member's bytes, never expanded beyond the size that the archive declares."""
         member = self._file.getinfo(name)
         if member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             with self._file.open(member) as plain:

@@ -1,4 +1,4 @@
-"""What a reader of a run's figures must know of its logs. An export carries these warnings with it."""
+"""Warnings about a run's logs that affect how its figures should be read. An export keeps them."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator

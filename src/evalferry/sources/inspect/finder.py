@@ -60,7 +60,7 @@ class InspectFinder(Finder):
 
 
 def _by_suite(runs: list[LoggedRun]) -> list[list[LoggedRun]]:
-    """Runs share a suite if they have the same ids, and the same input under each."""
+    """The runs grouped by suite. Runs share one if they have the same ids, and the same input under each."""
     suites: list[list[LoggedRun]] = []
     inputs: list[dict[str, str]] = []
     for run in sorted(runs, key=lambda run: run.is_open_ended):

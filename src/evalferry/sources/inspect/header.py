@@ -34,7 +34,7 @@ class Role(Struct):
 
 
 class Spec(Struct):
-    """`shards` is set in a log that Inspect merged from shards."""
+    """The task and settings in a log's header. `shards` is set in a log that Inspect merged from shards."""
 
     task: Annotated[str, Meta(min_length=1)]
     model: Annotated[str, Meta(min_length=1)]
@@ -100,7 +100,10 @@ class Header(Struct):
     invalidated: bool = False
 
     def scorers_by_key(self) -> dict[str, ScorerSpec]:
-        """Under their keys in a sample's scores. Inspect drops a package's name, and numbers namesakes by position."""
+        """The scorers, by their keys in a sample's scores.
+
+        Inspect drops a package's name, and numbers repeated names.
+        """
         keyed: dict[str, ScorerSpec] = {}
         for scorer in self.eval.scorers or ():
             key = name = scorer.name.split("/", 1)[-1]

@@ -75,5 +75,8 @@ def is_cut(turns: list[tuple[str, str]]) -> bool:
 
 
 def may_be_thinned(value: object) -> bool:
-    """A summary cuts a long text in the metadata at a word, and puts a placeholder for a large list or object."""
+    """Whether a summary may have shortened this metadata value.
+
+    Inspect cuts a long text at a word, and puts a placeholder for a large list or object.
+    """
     return isinstance(value, str) and (value.endswith("...") or value == _REMOVED)

@@ -35,10 +35,12 @@ _WHOLE, _SAMPLE, _SUMMARIES = (msgspec.json.Decoder(shape).decode for shape in (
 
 @dataclass(eq=False)
 class Log:
-    """One file. `samples` hold what statistics need, but no texts; if `is_summarised`, they are from summaries.
+    """One Inspect log file.
 
-    `summary_digests` has each input's digest by id, or None where the summary cut the input. `renamed` gives
-    scorers other keys than the file's. `doubt` says why this may not be the latest version of the log.
+    `samples` hold what statistics need, but no texts. If `is_summarised`, they come from the log's summaries.
+    `summary_digests` has each input's digest by id, or None where the summary cut the input.
+    `renamed` gives scorers other keys than the file's.
+    `doubt` says why this may not be the latest version of the log.
     """
 
     path: Path
@@ -61,7 +63,7 @@ class Log:
 
     @cached_property
     def ids(self) -> list[str]:
-        """Every sample that it planned or ran."""
+        """The id of every sample that the log planned or ran."""
         ids = dict.fromkeys([*(self.header.eval.dataset.sample_ids or ()), *(sample.id for sample in self.samples)])
         names = list(dict.fromkeys(map(str, ids)))
         if len(names) < len(ids) or "" in names:
@@ -80,7 +82,7 @@ class Log:
 
     @cached_property
     def digests(self) -> dict[str, str]:
-        """By id, for each sample that ran."""
+        """The input's digest for each sample that ran, by id."""
         cut = {name for name, digest in self.summary_digests.items() if digest is None}
         whole = {name: input_digest(prompt.turns) for name, prompt in self._whole_prompts(cut).items()}
         return {name: digest for name, digest in self.summary_digests.items() if digest} | whole
@@ -101,7 +103,7 @@ class Log:
         return _latest([*self.samples, *map(self._with_keys_renamed, self.read_samples(_WITH_TEXTS))])
 
     def read_samples(self, fields: tuple[str, ...], needed: Iterable[Trial] | None = None) -> Iterator[Sample]:
-        """These fields of whole samples: of all, or at least of those `needed`."""
+        """Reads these fields from the full samples: from all, or at least from those `needed`."""
         if self.path.suffix.lower() == ".json":
             whole = split_json(read_bytes(self.path), self.path, _WHOLE)
             yield from (_typed(one, fields, Sample, self.path) for one in whole.samples or ())
@@ -171,7 +173,7 @@ def _members(
 
 
 def _latest(samples: Iterable[Sample]) -> list[Sample]:
-    """A sample that was tried again is logged again."""
+    """The last entry of each sample and epoch. A sample that was tried again is logged again."""
     return list({(sample.id, sample.epoch): sample for sample in samples}.values())
 
 

@@ -27,7 +27,7 @@ _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 
 
 def leaves(sample: Sample) -> Iterator[tuple[str, Score]]:
-    """A dict of values is a grader for each key."""
+    """A sample's scores by grader. A score whose value is a dict gives a grader for each key."""
     for name, score in (sample.scores or {}).items():
         if isinstance(score.value, dict):
             yield from ((f"{name}.{key}", Score(value, score.explanation)) for key, value in score.value.items())
@@ -42,7 +42,7 @@ def _verdict(value: Any) -> float | None:
 
 
 def number_of(value: Any) -> float | None:
-    """As Inspect's value_to_float, but None where that makes a zero of what it cannot read."""
+    """A score's number, as Inspect's value_to_float gives it; but None, not zero, for an unreadable value."""
     if (verdict := _verdict(value)) is not None:
         return verdict
     try:
@@ -54,10 +54,11 @@ def number_of(value: Any) -> float | None:
 
 @dataclass
 class Scorer:
-    """Letters, booleans and yes or no are verdicts, which pass at their best value. Numbers need a pass mark.
+    """How one scorer's values become passes and failures.
 
-    With `words`, only those values count, as 1 or 0. `unnamed` are values of its own that still need a meaning; while
-    there are any, it scores nothing.
+    Letters, booleans and yes or no are verdicts, which pass at their best value. Numbers need a pass mark.
+    With `words`, only those values count, as 1 or 0.
+    `unnamed` are values that still need a meaning. While there are any, nothing is scored.
     """
 
     name: str
@@ -75,7 +76,7 @@ class Scorer:
         return self.words.get(spelling(value)) if _is_plain(value) else None
 
     def graded(self, score: Score | None, as_outcome: bool, excuse: str | None = None) -> GraderResult:
-        """An `excuse` says why the trial is unscored, whatever its value."""
+        """A score as a grader result. With an `excuse`, the trial is unscored for that reason, whatever its value."""
         value = None if score is None else score.value
         number = None if excuse else self.number(value)
         if self.mark is None:
@@ -140,7 +141,7 @@ class TaskScorers:
 
     @cached_property
     def _values(self) -> dict[str, dict[str, list[Any]]]:
-        """By task and grader, the distinct values that say something."""
+        """The distinct usable values, by task and grader."""
         return {task: self._values_in(logs) for task, logs in self._tasks.items()}
 
     def _values_in(self, logs: list[Log]) -> dict[str, list[Any]]:
@@ -171,7 +172,10 @@ class TaskScorers:
         }
 
     def _takes_words(self, task: str, name: str) -> bool:
-        """A C that one scorer uses for "complied" must not turn the usual C of another."""
+        """Whether --positive and --negative apply to a grader.
+
+        A C that one scorer uses for "complied" must not invert the usual C of another.
+        """
         if self._words and self._with_own_words:
             return (task, name) in self._with_own_words
         values = self._values[task][name]
@@ -237,5 +241,5 @@ class TaskScorers:
 
 
 def _keys(grader: str) -> tuple[str, str]:
-    """The keys that its scorer may have: a grader is a scorer, or `scorer.key`."""
+    """The keys that a grader's scorer may have. A grader's name is a scorer's, or `scorer.key`."""
     return grader, grader.partition(".")[0]

@@ -20,7 +20,10 @@ _TAKEN_FACTORS = ("model", "runner", "group", "role", "column", "conversation", 
 
 
 def settings_of(log: Log) -> dict[str, Any]:
-    """By the names that a warning gives them. Each is there even if unset, so that unset differs from set."""
+    """The settings that can move a result, under the names that warnings use.
+
+    Unset ones are included, so that an unset setting differs from a set one.
+    """
     spec, steps = log.header.eval, log.header.plan.steps
     generation = _generation(log)
     templates = [(step.params or {}).get("template") for step in steps if _name(step) == "system_message"]
@@ -73,7 +76,7 @@ def factors_of(log: Log) -> Metadata:
 
 
 def scorers_in(log: Log) -> dict[str, ScorerSpec]:
-    """Under the keys that they have here."""
+    """A log's scorers, under their keys after any renaming."""
     return {log.renamed.get(key, key): scorer for key, scorer in log.header.scorers_by_key().items()}
 
 
@@ -82,7 +85,7 @@ def call_text(name: str, arguments: Mapping[str, Any] | None) -> str:
 
 
 def _generation(log: Log) -> dict[str, Any]:
-    """What was given to the run overrides what the model object had."""
+    """The generation settings. Those given to the run override those of the model object."""
     return _relevant(log.header.eval.model_generate_config) | _relevant(log.header.plan.config)
 
 

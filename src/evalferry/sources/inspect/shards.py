@@ -19,7 +19,7 @@ class LoggedRun:
 
     @property
     def first(self) -> Log:
-        """It has the settings of all."""
+        """The first log, whose settings all the shards share."""
         return self.logs[0]
 
     @property
@@ -57,7 +57,10 @@ class LoggedRun:
 
 
 def runs_among(logs: list[Log]) -> list[LoggedRun]:
-    """The logs are of one task. If it was run in shards twice, each shard joins the earliest run that it fits."""
+    """One task's logs, grouped into runs.
+
+    If it was run in shards twice, a shard joins the earliest run that it fits.
+    """
     alike: dict[str, list[list[Log]]] = {}
     for log in sorted(logs, key=lambda log: (log.created, log.run_id)):
         with carrying_on(log.path):
@@ -73,7 +76,10 @@ def runs_among(logs: list[Log]) -> list[LoggedRun]:
 
 
 def _complements(shard: Log, log: Log, ids: set[str]) -> bool:
-    """Ids that were given after a shuffle say nothing of the samples, so then the inputs must differ too."""
+    """Whether a log holds other samples of the same run than a shard does.
+
+    Ids that were given after a shuffle do not identify samples, so then the inputs must differ too.
+    """
     if not (ids and shard.ids and ids.isdisjoint(shard.ids)):
         return False
     is_shuffled = shard.header.eval.dataset.shuffled or log.header.eval.dataset.shuffled

@@ -56,7 +56,7 @@ _STOPPED = "early stopping skipped this attempt"
 
 
 class TaskSource(Source):
-    """`paths` are all of the task's logs, with those that were left out."""
+    """The runs of one task on the same samples. `paths` are all of the task's logs, with those that were left out."""
 
     def __init__(self, runs: list[LoggedRun], paths: list[Path], scoring: TaskScorers, options: Options) -> None:
         self.name, self.path = runs[0].first.header.eval.task, runs[0].path
@@ -108,7 +108,7 @@ class TaskSource(Source):
                 yield logged, run
 
     def _result_set(self, logged: LoggedRun, whole: bool) -> ResultStream:
-        """Unless `whole`, it is made from summaries, and so has no outputs and no digests."""
+        """A run's result set. Unless `whole`, it is made from summaries, and so has no outputs and no digests."""
         spec, ids, epochs = logged.first.header.eval, logged.ids, logged.first.epochs
         if not 0 < epochs * len(ids) <= MAX_TRIALS:
             message = f"plans {epochs * len(ids):,} results; expected 1 to the limit of {MAX_TRIALS:,}"
@@ -169,7 +169,7 @@ class TaskSource(Source):
         return any(graded.score is not None and not graded.passed for graded in grades)
 
     def _result(self, name: str, sample: Sample | None, excuse: str | None = None) -> Result:
-        """With an `excuse`, it is unscored without being an error."""
+        """A sample's result. With an `excuse`, it is unscored without being an error."""
         scores = dict(leaves(sample)) if sample else {}
         excuse = _INVALIDATED if sample and sample.invalidation else excuse
         as_outcome = self._options.score == "outcome"
@@ -218,7 +218,7 @@ def _in_order(times: list[str]) -> list[str]:
 
 
 def _failure(cause: Any) -> str:
-    """An error's text may hold paths and keys, so only its type is kept."""
+    """The message for a failed sample. An error's text may hold paths and keys, so only its type is kept."""
     text = cause.get("message") if isinstance(cause, dict) else cause
     kind = re.match(r"[A-Z][A-Za-z]{0,60}(?=\()", text) if isinstance(text, str) else None
     return "the sample has no score" if cause is None else f"the sample failed{f' with {kind[0]}' if kind else ''}"

@@ -11,7 +11,10 @@ Arguments = tuple[int, str]
 
 
 def match_twins(logs: list[Log]) -> None:
-    """Where the logs of a task list the same twins in different orders, all get the order of fewest arguments first."""
+    """Gives twin scorers the same keys in all logs of a task.
+
+    If the logs list the same twins in different orders, the twin with the fewest arguments comes first.
+    """
     orders: dict[tuple[str, tuple[Arguments, ...]], list[tuple[Log, dict[str, Arguments]]]] = {}
     for log in logs:
         for name, twins in twins_in(log.header.scorers_by_key()).items():

@@ -24,7 +24,10 @@ class _History(NamedTuple):
 
 
 def current_logs(logs: list[Log]) -> list[Log]:
-    """Each that is left out gets a warning. Where the latest can't be told, the one that is kept gets a `doubt`."""
+    """The logs that count, with a warning for each that is left out.
+
+    If the latest version can't be told, the log that is kept gets a `doubt`.
+    """
     tries: dict[object, list[Log]] = {}
     for log in logs:
         tries.setdefault((log.header.eval.task_id or log.path, log.header.eval.model), []).append(log)
@@ -84,7 +87,7 @@ def _doubt(kept: Log, other: Log) -> str:
 
 
 def _recency(log: Log) -> tuple[float, bool, int]:
-    """The time of a try is in whole seconds, so progress breaks a tie."""
+    """A sort key for the tries of a task. Times are in whole seconds, so progress breaks a tie."""
     return log.created, log.header.status == "success", sum(bool(sample.scores) for sample in log.samples)
 
 
@@ -99,7 +102,7 @@ def _content(log: Log) -> dict[Trial, str]:
 
 
 def _history(log: Log, trials: Collection[Trial] | None = None) -> _History:
-    """Only whole samples tell it."""
+    """A log's history of edits, which is read from the full samples, since the summaries lack it."""
     scored, edits = [0.0], set[tuple[Trial, float]]()
     for sample in log.read_samples(("id", "epoch", "events", "invalidation"), trials):
         if trials is None or sample.trial in trials:

@@ -1,4 +1,4 @@
-"""Which tables are about one dataset: ids join them, unless their texts say that an id means something else."""
+"""Groups tables into datasets. Tables are joined by id, unless their texts show that the ids mean different cases."""
 
 import os
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class DatasetTables:
 
 
 def datasets_of(parts: list[Part], *, by_id: bool) -> list[DatasetTables]:
-    """With `by_id`, texts are not looked at."""
+    """The tables grouped into datasets. With `by_id`, their texts are ignored."""
     if by_id:
         return [DatasetTables(_name_of(group), group) for group in _connected(parts)]
     parts = [piece for part in parts for piece in _split_by_model(part)]
@@ -46,7 +46,7 @@ def datasets_of(parts: list[Part], *, by_id: bool) -> list[DatasetTables]:
 
 
 def relation(first: Part, second: Part) -> Relation:
-    """What the texts of two tables say about their ids."""
+    """Whether two tables mean the same cases by their ids, judged by their texts."""
     ours, theirs = first.texts_by_id, second.texts_by_id
     if is_renumbered(ours, theirs):
         return "other ids"
@@ -78,9 +78,9 @@ def _name_of(parts: list[Part]) -> str:
 
 
 def _split_by_model(part: Part) -> list[Part]:
-    """A long table whose models mean other cases by the same ids is read as a table for each.
+    """Splits a long table by model, if its models use the same ids for different cases.
 
-    With labels, texts that differ by model may be the replies that were labelled, and then the ids stand.
+    With labels, texts that differ by model may be the replies that were labelled, and then it is not split.
     """
     if part.layout.text is None or len(part.rows_by_model) < 2:
         return [part]
@@ -97,7 +97,7 @@ def _split_by_model(part: Part) -> list[Part]:
 
 
 def _number_as_labels(holders: list[Part]) -> None:
-    """Scores without labels of their own take the ids that their texts have among the labels."""
+    """Renumbers tables of scores without labels, with the ids that their texts have in the table of labels."""
     labelled = [part for part in holders if part.layout.label is not None]
     for part in (part for part in holders if part.layout.label is None and part.layout.scores):
         relations = {labels: relation(labels, part) for labels in labelled}
@@ -136,7 +136,7 @@ def _numberings(parts: list[Part], relations: dict[tuple[Part, Part], Relation])
 
 
 def _home_of(part: Part, groups: list[list[Part]]) -> list[Part]:
-    """The group of a table without texts: the one that has its ids, or of several, the one in its folder."""
+    """The group for a table without texts: the one that has its ids, or if several do, the one in its folder."""
 
     def folder(one: Part) -> Path:
         return Path(os.path.abspath(one.table.origin)).parent
@@ -154,7 +154,7 @@ def _home_of(part: Part, groups: list[list[Part]]) -> list[Part]:
 
 
 def _connected(parts: list[Part]) -> list[list[Part]]:
-    """Tables that share no id with each other are about different datasets, if each can stand alone."""
+    """Groups of tables that share ids. Tables that share none are different datasets, if each can stand alone."""
     groups: list[tuple[set[str], list[Part]]] = []
     for part in parts if len(parts) > 1 else ():
         ids, members = set(part.distinct), [part]

@@ -73,7 +73,7 @@ def plain_suite(joined: JoinedTables, suite_id: str, graders: list[str], origin:
 
 
 def result_set_of(run: Run, fields: Columns, options: Options, started_at: str, time_source: str) -> ResultStream:
-    """Without a suite, the cases' `fields` travel with the results. The digests of their inputs always do."""
+    """A table's run as a result set, with the inputs' digests. Without a suite, the results also hold the `fields`."""
     suite_id = options.suite_id or run.cases.name
     stream = (_of_guardrail if run.is_classifier else _of_graders)(run, suite_id, options, started_at, time_source)
     stream.head.metadata = {**run.factors, **(stream.head.metadata or {})}
@@ -94,7 +94,7 @@ def result_set_of(run: Run, fields: Columns, options: Options, started_at: str, 
 
 
 def record_direction(stream: ResultStream, run: Run, turned: list[str]) -> None:
-    """What --invert has done, so that it is not done again when the export is read."""
+    """Records what --invert has done, so that it is not done again when the export is read."""
     lower = [name for name, one in run.measures.items() if not one.higher_is_better and not one.has_pass_mark]
     recorded = {INVERTED: list(dict.fromkeys(turned)), LOWER_IS_BETTER: lower}
     stream.head.metadata = (stream.head.metadata or {}) | {key: names for key, names in recorded.items() if names}

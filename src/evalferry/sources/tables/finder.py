@@ -1,4 +1,7 @@
-"""Recognises tables. One that merely lies in a folder is read if its columns can be placed, and fails nothing."""
+"""Recognises tables.
+
+One that is only found in a folder is read if its columns are recognised, and is never an error.
+"""
 
 import os
 from contextlib import suppress
@@ -65,7 +68,10 @@ class TableFinder(Finder):
         return table is not None
 
     def sources(self, alone: bool) -> list[TableSource]:
-        """Tables in a folder count as meant if options name their columns, or if there is nothing else."""
+        """A source for each dataset.
+
+        Tables in a folder count as meant if options name their columns, or if there is nothing else.
+        """
         named, met = list(self._named.values()), list[UnreadTable]()
         for path in (path for real, path in self._met.items() if real not in self._named):
             try:

@@ -1,4 +1,4 @@
-"""Which way a column points: what its name says that "yes" means, and --invert."""
+"""The direction of a column: what "yes" means by its name, and what --invert does to it."""
 
 import re
 import shlex
@@ -31,9 +31,9 @@ def side_named(name: str) -> Side | None:
 
 
 def check_side(table: RawTable, column: int, role: Role, words: Mapping[str, int], *, is_turned: bool) -> None:
-    """Objects to a column of yes and no that would be read against its name.
+    """Refuses a column of yes and no whose name says the opposite of how it would be read.
 
-    `words` are those that the user gave. `is_turned` says that an option turns the column around after that.
+    `words` are those that the user gave. `is_turned` says that an option inverts the column afterwards.
     """
     name = table.header[column]
     if (named := side_named(name)) is None:
@@ -62,7 +62,10 @@ def check_side(table: RawTable, column: int, role: Role, words: Mapping[str, int
 
 
 class ColumnsToTurn:
-    """What --invert names. `known` gathers every name that could be turned, and each pattern that matched one."""
+    """The columns that --invert names.
+
+    `known` gathers every name that could be inverted, and each pattern that matched.
+    """
 
     def __init__(self, patterns: Iterable[str]) -> None:
         self._matchers = {pattern: matcher(pattern) for pattern in patterns}

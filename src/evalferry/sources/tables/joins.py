@@ -17,7 +17,7 @@ from evalferry.sources.tables.values import attempts_of, names_of
 
 
 def _has_repeats(ids: list[str]) -> bool:
-    """Distinct hashes settle it in a quarter of a set's memory."""
+    """Whether any id occurs twice. Hashes are compared first, which takes a quarter of a set's memory."""
     hashes = np.sort(np.fromiter(map(hash, ids), np.int64, len(ids)))
     return bool((hashes[1:] == hashes[:-1]).any()) and len(set(ids)) < len(ids)
 
@@ -27,7 +27,7 @@ def stem_of(origin: str) -> str:
 
 
 class Part:
-    """One table, with what tells its rows apart. It has several `files` after --concat."""
+    """One table, with the columns that identify its rows. It has several `files` after --concat."""
 
     def __init__(self, table: RawTable, layout: Layout, name: str, files: list[str]) -> None:
         self.table, self.layout, self.name, self.files = table, layout, name, files
@@ -90,7 +90,7 @@ class Part:
 
 @dataclass
 class JoinedTables(Fields):
-    """The cases are those of the tables with labels, or if none has any, of all."""
+    """Tables joined by id. The cases are those of the tables with labels, or if none has any, of all."""
 
     parts: list[Part]
 
@@ -121,7 +121,7 @@ class JoinedTables(Fields):
         return np.fromiter(map(self._positions.__getitem__, part.ids), np.int64, len(part.ids))
 
     def truths(self, labels_of: Callable[[Part], Codes]) -> dict[str | None, Codes]:
-        """The labels that hold for all, under None; and those of each model whose rows have others."""
+        """The labels by model: under None those that hold for all, and under a model's name its own, if they differ."""
         truths: dict[str | None, Codes] = {}
         unset = UNKNOWN - 1
         for part in self.labelled:
@@ -161,7 +161,7 @@ class JoinedTables(Fields):
         return None
 
     def by_case(self, part: Part, cells: list[str]) -> tuple[list[str | None], int | None]:
-        """Each case's first filled cell; and a row that has another, if there is one."""
+        """Each case's first non-empty cell; and a row whose cell differs from that, if there is one."""
         if self.case[part] is self.every:
             return [cell or None for cell in cells], None
         values: list[str | None] = [None] * len(self.ids)

@@ -1,4 +1,4 @@
-"""Which column of a table is what."""
+"""The roles of a table's columns: id, label, score and so on."""
 
 import re
 import shlex
@@ -26,7 +26,7 @@ _LIKELY = {
 
 @dataclass
 class Layout:
-    """Positions of columns. `others` serve as fields."""
+    """The position of the column for each role. The `others` serve as fields."""
 
     id: int | None
     label: int | None
@@ -48,20 +48,20 @@ def given_for(options: Options, role: str) -> list[str]:
 
 
 def matcher(pattern: str) -> Callable[[str], object]:
-    """Whether a name fits, in any letter case, where `*` matches any text."""
+    """A test of whether a name matches the pattern, in any letter case, where `*` matches any text."""
     expression = re.compile(".*".join(map(re.escape, pattern.strip().split("*"))), re.IGNORECASE | re.DOTALL)
     return lambda name: name and expression.fullmatch(name.strip())
 
 
 def known_names(options: Options) -> Callable[[str], bool]:
-    """Whether a cell could be the header of a column that is looked for."""
+    """A test of whether a cell could be the header of a wanted column."""
     patterns = [name for role, usual in _USUAL.items() for name in given_for(options, role) or usual]
     matchers = [matcher(pattern) for pattern in patterns if pattern.strip("*")]
     return lambda name: any(matches(name) for matches in matchers)
 
 
 def layout_of(header: Sequence[str], options: Options, origin: str) -> Layout:
-    """A column that an option names is never taken for another role by its usual name."""
+    """The roles of a header's columns. A column that an option names never gets another role from its usual name."""
     found: dict[str, list[int]] = {}
     taken: set[int] = set()
 
@@ -90,7 +90,7 @@ def layout_of(header: Sequence[str], options: Options, origin: str) -> Layout:
 
 
 def check_options(headers: dict[str, Sequence[str]], options: Options) -> None:
-    """Each column that an option names must be in some table."""
+    """Checks that each column that an option names is in some table."""
     for role in _USUAL:
         for pattern in given_for(options, role):
             if not any(matcher(pattern)(name) for header in headers.values() for name in header):
@@ -108,7 +108,7 @@ def _columns(headers: dict[str, Sequence[str]]) -> str:
 
 
 def unplaced(headers: dict[str, Sequence[str]], missing: Sequence[str]) -> EvalferryError:
-    """Lists the columns, and the options that would place them."""
+    """The error for columns whose roles are unknown. It lists them, and the options that would name them."""
     names = [name for header in headers.values() for name in header]
     flags = []
     for role in missing:

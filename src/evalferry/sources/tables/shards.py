@@ -1,4 +1,4 @@
-"""Tables that hold the rows of one: --concat reads them so, and without it they get a warning."""
+"""Shards: files that each hold some rows of one table. --concat joins them, and without it they get a warning."""
 
 import os
 import re
@@ -14,13 +14,13 @@ from evalferry.sources.tables.layout import Layout, layout_of
 
 
 def _kind_of(table: RawTable, layout: Layout) -> tuple[object, ...]:
-    """Shards have the same columns of ids, labels, scores and outcomes. Any other column may be in only some."""
+    """A key that shards share: their columns of ids, labels, scores and outcomes. Other columns may differ."""
     has_roles = (at is not None for at in (layout.id, layout.label, layout.model, layout.attempt))
     return *has_roles, *sorted(table.header[at].casefold() for at in layout.scores + layout.passed)
 
 
 def shards_together(tables: list[RawTable], options: Options) -> list[tuple[RawTable, str, list[str]]]:
-    """One table of each kind, with its name and its files. The order in which the files were given changes nothing."""
+    """The shards of each kind as one table, with its name and its files. The order of the files changes nothing."""
     kinds: dict[object, list[RawTable]] = {}
     for table in tables:
         kinds.setdefault(_kind_of(table, layout_of(table.header, options, table.origin)), []).append(table)
@@ -44,7 +44,7 @@ def _common_name(files: list[str]) -> str:
 
 
 def warn_of_shards(datasets: list[DatasetTables]) -> None:
-    """Two tables with the same columns and the same model, of which neither has a trial that the other has."""
+    """Warns of two tables that look like shards: they have the same columns and model, and no trial in common."""
     parts = [(dataset, part) for dataset in datasets for part in dataset.parts if part.layout.has_runs]
     first_of: dict[object, tuple[DatasetTables, Part]] = {}
     for dataset, part in parts if len(parts) > 1 else ():

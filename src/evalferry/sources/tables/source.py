@@ -40,7 +40,7 @@ def columns_named_by_file(datasets: list[DatasetTables]) -> set[Part]:
 
 
 class TableSource(Source):
-    """The runs of the tables in `named_by_file` are called as those files are."""
+    """The runs in one dataset's tables. Those of the tables in `named_by_file` are named after their files."""
 
     def __init__(self, tables: DatasetTables, options: Options, named_by_file: Collection[Part]) -> None:
         self._joined, self._options, self._words = JoinedTables(tables.parts), options, given_words(options)
@@ -79,7 +79,7 @@ class TableSource(Source):
 
     @cached_property
     def _dataset(self) -> Dataset | None:
-        """Texts with a label for each are a dataset like GuardBench's."""
+        """The tables as a GuardBench dataset, if every case has a text and a label."""
         truth = self._truths.get(None)
         if truth is None or len(self._truths) > 1 or (truth == UNKNOWN).any() or self._joined.texts is None:
             return None
@@ -140,7 +140,7 @@ class TableSource(Source):
         return [run for part in self._joined.parts for run in self._runs_of(part)]
 
     def check(self) -> None:
-        """Raises what reading its runs would."""
+        """Raises any error that reading the runs would raise."""
         _ = self._runs
 
     def _runs_of(self, part: Part) -> Iterator[Run]:
@@ -187,7 +187,10 @@ class TableSource(Source):
 
     @property
     def _outcome_words(self) -> dict[str, int]:
-        """Beside labels, the words that were given are the labels'."""
+        """The words for a pass and a failure.
+
+        If there are labels, the words that the user gave apply to those instead.
+        """
         return {} if self._truths else self._words
 
     def _scores_in(self, part: Part, column: int, words: dict[str, int]) -> Scores:
@@ -196,7 +199,7 @@ class TableSource(Source):
         return scores
 
     def _run_id(self, label: str, stored: Floats) -> str:
-        """Audit sheets hash it, so it depends on the numbers as they are stored, and not on --invert."""
+        """A run's id. Audit sheets hash it, so it depends on the numbers as they are stored, and not on --invert."""
         digest = hashlib.sha256(self._digest)
         digest.update(np.nan_to_num(stored.astype(np.float64), nan=-1e308).data)
         return f"{self.name}/{label}/{digest.hexdigest()[:12]}"
@@ -229,7 +232,7 @@ class TableSource(Source):
     def _of_scores(
         self, part: Part, column: int, names: list[str], case: Ints, scores: Scores, truth: Codes | None
     ) -> Run:
-        """`names` are the column's and the run's, by which --invert may ask for it."""
+        """The run of a column of scores. `names` are the column's and the run's, either of which --invert may use."""
         cases = self._cases if truth is None or truth is self._cases.truth else replace(self._cases, truth=truth)
         table, is_good = part.table, self._options.flag_means == "good"
         if cases.truth is not None:
@@ -307,7 +310,7 @@ class TableSource(Source):
 
 
 def _laid(cells: Floats, rows: Ints | None) -> Floats:
-    """The cells of these rows, where the row -1 has none; or of all rows."""
+    """The cells of these rows, or of all rows. The row -1 has no value."""
     return cells if rows is None else np.append(cells, np.nan)[rows]
 
 

@@ -25,7 +25,7 @@ def given_words(options: Options) -> dict[str, int]:
 
 
 def _coded(cells: list[str], words: Mapping[str, int]) -> Codes | int:
-    """Or the row of the first cell that is no such word."""
+    """The code of each cell's word; or, if a cell is none of the words, the row of the first such cell."""
     codes: dict[str, int] = {}
     for cell in dict.fromkeys(cells):
         if (code := words.get(spelling(cell), None if cell.strip() else UNKNOWN)) is None:
@@ -57,7 +57,10 @@ def codes_of(table: RawTable, column: int, words: Mapping[str, int], missing: Mi
 
 
 class Scores(NamedTuple):
-    """`had_codes` says that --missing took numbers out, such as -1, without which these may be hard labels."""
+    """A column of scores.
+
+    `had_codes` says that --missing took numbers out, such as -1, without which these may be hard labels.
+    """
 
     values: Floats
     are_hard: bool
@@ -99,7 +102,7 @@ def names_of(table: RawTable, column: int, what: str) -> list[str]:
 
 
 def attempts_of(table: RawTable, column: int) -> Ints:
-    """Attempts may be counted from 0 or from 1."""
+    """Each row's attempt number. The table may count from 0 or from 1."""
     cells = names_of(table, column, "attempt")
     numbers = {cell: number_in(cell) for cell in dict.fromkeys(cells)}
     for cell, number in numbers.items():
