@@ -1,11 +1,12 @@
 """What lies behind a table's figures: each case's state in each run, where runs differ, and counts at any threshold."""
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from evalferry.analysis.samples import Samples
+from evalferry.analysis.samples import Samples, Scores
 from evalferry.analysis.tables import Table
 from evalferry.model.cases import Codes
 from evalferry.model.runs import FAILED, MEASURED, PASSED, SKIPPED, UNSCORED, Bools, Floats, Ints, Measure, Run
@@ -28,20 +29,21 @@ def case_states(run: Run, measure: Measure | None) -> Codes:
     return states
 
 
-def cross_counts(states: Codes, size: int) -> NDArray[np.int64]:
-    """For each two runs, the cases by whether they failed, passed or were not scored in each: `[a, b, 3, 3]`."""
-    runs, counts = len(states), np.zeros((2 * len(states),) * 2, np.int64)
-    for start in range(0, states.shape[1], 100_000):
+def cross_counts(states: Codes, *, leading: int, beyond: int) -> NDArray[np.int64]:
+    """The number of cases at `[run a, run b, state in a, state in b]`, where a is one of the first `leading` runs.
+
+    The `beyond` cases that no run names are unscored in both.
+    """
+    leading = min(leading, len(states))
+    counts = np.zeros((leading, len(states), SKIPPED + 1, SKIPPED + 1), np.int64)
+    for start in range(0, states.shape[1], 100_000):  # float32 counts this many exactly
         part = states[:, start : start + 100_000]
-        marks = np.concatenate([part == FAILED, part == PASSED]).astype(np.float32)
-        counts += (marks @ marks.T).astype(np.int64)
-    table = np.zeros((runs, runs, 3, 3), np.int64)
-    table[:, :, :2, :2] = counts.reshape(2, runs, 2, runs).transpose(1, 3, 0, 2)
-    totals = np.diagonal(counts).reshape(2, runs).T
-    table[:, :, :2, 2] = totals[:, None, :] - table[:, :, :2, :2].sum(axis=3)
-    table[:, :, 2, :2] = totals[None, :, :] - table[:, :, :2, :2].sum(axis=2)
-    table[:, :, 2, 2] = size - table.sum(axis=(2, 3))
-    return table
+        masks = {state: part == state for state in range(SKIPPED + 1)}
+        present = {state: mask.astype(np.float32) for state, mask in masks.items() if mask.any()}
+        for (state_a, in_a), (state_b, in_b) in product(present.items(), repeat=2):
+            counts[:, :, state_a, state_b] += (in_a[:leading] @ in_b.T).astype(np.int64)
+    counts[:, :, UNSCORED, UNSCORED] += beyond
+    return counts
 
 
 def filters(states: Codes, truth: Codes | None) -> dict[str, Bools]:
@@ -63,7 +65,11 @@ def most_telling(kinds: list[Bools], weight: Ints, most: int) -> list[int]:
 
 
 class Stops(NamedTuple):
-    """Thresholds, with the unsafe and the safe trials at or below each. `exact` says that no score lies between two."""
+    """Thresholds, with the unsafe and the safe trials at or below each. `exact` says that no score lies between two.
+
+    Where trials count unequally, as with uneven attempts, rates rest on `weighted`. It has the weight of the unsafe
+    trials at or below each threshold, and that of the safe ones.
+    """
 
     thresholds: Floats
     missed: Ints
@@ -74,6 +80,7 @@ class Stops(NamedTuple):
     span: tuple[float, float]
     unsafe_bins: Ints
     safe_bins: Ints
+    weighted: list[list[float]] | None
 
 
 def stops_of(table: Table, run: Run, most: int) -> Stops:
@@ -93,7 +100,29 @@ def stops_of(table: Table, run: Run, most: int) -> Stops:
     bins = [
         np.diff(np.r_[0, np.searchsorted(ordered, edges, side="right"), len(ordered)]) for ordered in (unsafe, safe)
     ]
-    return Stops(stops, below[0], below[1], len(unsafe), len(safe), exact, span, bins[0], bins[1])
+    return Stops(
+        thresholds=stops,
+        missed=below[0],
+        cleared=below[1],
+        unsafe=len(unsafe),
+        safe=len(safe),
+        exact=exact,
+        span=span,
+        unsafe_bins=bins[0],
+        safe_bins=bins[1],
+        weighted=_weights_at_or_below(stops, Samples(table).scores(run)),
+    )
+
+
+def _weights_at_or_below(thresholds: Floats, trials: Scores) -> list[list[float]] | None:
+    """For the unsafe trials, then for the safe ones. None if every trial counts the same."""
+    if trials.weights is None or len(np.unique(trials.weights)) < 2:
+        return None
+    first_stop = np.searchsorted(thresholds, trials.scores)
+    return [
+        np.bincount(first_stop[of_class], trials.weights[of_class], len(thresholds)).cumsum().tolist()
+        for of_class in (trials.unsafe, ~trials.unsafe)
+    ]
 
 
 class Shape(NamedTuple):

@@ -9,10 +9,10 @@ from evalferry.analysis.matchups import finding_in_words
 from evalferry.analysis.results import Comparison
 from evalferry.analysis.tables import Table
 from evalferry.model.cases import UNKNOWN, Codes
-from evalferry.model.metrics import title_of
 from evalferry.model.runs import FAILED, OUTCOMES, PASSED, UNSCORED, Floats, Run
 from evalferry.render import phrases
 from evalferry.render.report.excerpts import Clipper, distinct_names, fitting
+from evalferry.render.report.slice_gaps import slice_data, slices_of_cases
 from evalferry.render.text import p_value, signed
 
 # For the whole page; each table gets an equal share.
@@ -46,12 +46,15 @@ def table_data(table: Table, comparison: Comparison | None, tables: int, text: b
         "measures": [_measure(name, own, table, leading) for name, own in zip(["", *shown], states, strict=True)],
         "moreGraders": len(graders) - len(shown) if len(graders) > 1 else 0,
         "tests": _tests(comparison, order, leading) if comparison else {},
+        "isOnlyTable": tables == 1,
+        "mostCases": _MOST_CASES,
+        **slice_data(table, comparison),
     }
     room = _CASE_BYTES // tables
     return data | (
-        _sessions(table, runs, states[0], room, text)
+        _sessions(table, comparison, runs, states[0], room, text)
         if table.is_stratified
-        else _cases(table, runs, states, room, text)
+        else _cases(table, comparison, runs, states, room, text)
     )
 
 
@@ -60,6 +63,9 @@ def _run(table: Table, run: Run, most_stops: int) -> dict[str, Any]:
     found: dict[str, Any] = {
         "label": run.label,
         "totals": [counts[FAILED], counts[PASSED], counts[UNSCORED] + table.beyond + run.lacks],
+        "lacks": run.lacks,
+        "isPartial": run.partial,
+        "repeats": run.repeats,
     }
     if run.is_classifier and run.overall.meaning == "positive score":
         stops = stops_of(table, run, min(most_stops, 25_000))._asdict()
@@ -69,23 +75,22 @@ def _run(table: Table, run: Run, most_stops: int) -> dict[str, Any]:
 
 
 def _measure(name: str, states: Codes, table: Table, leading: int) -> dict[str, Any]:
-    cross = cross_counts(states, states.shape[1] + table.beyond)
+    cross = cross_counts(states, leading=leading, beyond=table.beyond)
     counts: dict[str, list[int]] = {}
     for kind, mask in filters(states, table.cases.truth).items():
         own = [mask] if mask.ndim == 1 else [mask.any(axis=0), *mask]
         counts[kind] = [int(np.count_nonzero(one)) + (table.beyond if kind == "unscored" else 0) for one in own]
-    pairs = {
-        f"{a},{b}": cross[a, b].ravel().tolist()
-        for a in range(min(leading, len(states)))
-        for b in range(a + 1, len(states))
-    }
+    pairs: dict[str, dict[str, int]] = {}  # by the two runs, then by their two states; empty cells are left out
+    for (a, b, state_a, state_b), count in zip(np.argwhere(cross).tolist(), cross[cross > 0].tolist(), strict=True):
+        if a < b:
+            pairs.setdefault(f"{a},{b}", {})[f"{state_a}{state_b}"] = count
     return {"name": name, "cross": pairs, "counts": counts}
 
 
 def _tests(comparison: Comparison, order: dict[str, int], leading: int) -> dict[str, list[list[str]]]:
     """Keyed by a's place and b's."""
     tests: dict[str, list[list[str]]] = {}
-    titles = {name: title_of(name) for name in {pair.metric for pair in comparison.pairs}}
+    titles = {name: comparison.title_of(name) for name in {pair.metric for pair in comparison.pairs}}
     for pair in comparison.pairs:
         if min(order[pair.a], order[pair.b]) < leading:
             row = [
@@ -110,7 +115,7 @@ def _rounded(scores: Floats) -> Floats:
         return np.where((scale >= 1) & (scale <= 1e22), np.rint(scores * scale) / scale, scores)
 
 
-def _cases(table: Table, runs: list[Run], states: list[Codes], room: int, text: bool) -> dict[str, Any]:
+def _cases(table: Table, comparison: Comparison | None, runs: list[Run], states: list[Codes], room: int, text: bool) -> dict[str, Any]:
     ids, truth = table.cases.ids, table.cases.truth
     masks = filters(states[0], truth)
     kinds = [masks["disagree"], masks["missed"], np.asarray(masks["unscored"].any(axis=0))]
@@ -135,7 +140,14 @@ def _cases(table: Table, runs: list[Run], states: list[Codes], room: int, text: 
             for run, plain in zip(runs, is_plain, strict=True)
         ]
     )
-    by_case = (_rounded(scores) if scores.size * 20 > room // 2 else scores).T.tolist()  # NaN is written as null
+    is_rounded = scores.size * 20 > room // 2
+    by_case = (_rounded(scores) if is_rounded else scores).T.tolist()  # NaN is written as null
+    for of, run in enumerate(runs):
+        if run.is_classifier and run.repeats:  # a score for each attempt
+            values = np.where(run.overall.scored, np.asarray(run.overall.value), np.nan)
+            for place, at in enumerate(chosen):
+                by_case[place][of] = values[trials[of].get(at, [])].tolist()
+    slices = slices_of_cases(table, comparison, chosen)
     letters = [_letters(own[:, chosen].T) for own in states]
     told = [place for place, plain in enumerate(is_plain) if not plain or evidence[place]]
 
@@ -146,6 +158,8 @@ def _cases(table: Table, runs: list[Run], states: list[Codes], room: int, text: 
             "states": [own[place * len(runs) : (place + 1) * len(runs)] for own in letters],
             **clipper.prompt(prompts.get(ids[at])),
         }
+        if at in slices:
+            case["slices"] = slices[at]
         if truth is not None:
             case.pop("expected", None)
             case["truth"] = None if truth[at] == UNKNOWN else int(truth[at])
@@ -165,10 +179,10 @@ def _cases(table: Table, runs: list[Run], states: list[Codes], room: int, text: 
         return case | ({"trials": listed} if listed else {})
 
     urgent = min(len(chosen), int(np.count_nonzero(np.any(kinds, axis=0))))
-    return {"cases": fitting(range(len(chosen)), urgent, made, room, text), "hasText": bool(prompts)}
+    return {"cases": fitting(range(len(chosen)), urgent, made, room, text), "hasText": bool(prompts), "hasRoundedScores": is_rounded}
 
 
-def _sessions(table: Table, runs: list[Run], states: Codes, room: int, text: bool) -> dict[str, Any]:
+def _sessions(table: Table, comparison: Comparison | None, runs: list[Run], states: Codes, room: int, text: bool) -> dict[str, Any]:
     ids, prompts = table.cases.ids, table.cases.prompts(table.cases.ids) if text else {}
     names = distinct_names({name: prompt.as_task() for name, prompt in prompts.items()})
     counts = np.array(
@@ -178,10 +192,14 @@ def _sessions(table: Table, runs: list[Run], states: Codes, room: int, text: boo
         ]
     )
     flagged, clear, lost = counts.sum(axis=0)
-    order = np.lexsort((-lost, -flagged, -flagged / (flagged + clear).clip(1)))[:_MOST_TASKS].tolist()
+    # A task without any verdict may be the worst of all, so it leads. The last key decides first.
+    has_verdict, flag_rate = flagged + clear > 0, flagged / (flagged + clear).clip(1)
+    order = np.lexsort((-lost, -flagged, -flag_rate, has_verdict))[:_MOST_TASKS].tolist()
+    slices = slices_of_cases(table, comparison, order)
 
     def task(at: int, clipper: Clipper) -> dict[str, Any]:
-        own = {"id": ids[at], "name": names.get(ids[at], f"task {ids[at][:6]}"), "states": [_letters(states[:, at])]}
+        own: dict[str, Any] = {"id": ids[at], "name": names.get(ids[at], f"task {ids[at][:6]}"), "states": [_letters(states[:, at])]}
+        own |= {"slices": slices[at]} if at in slices else {}
         return own | {"counts": counts[:, :, at].tolist(), **clipper.prompt(prompts.get(ids[at]))}
 
     tasks = fitting(order, len(order), task, room // 3, text)

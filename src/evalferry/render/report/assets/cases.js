@@ -11,45 +11,53 @@ const FILTERS = {
 };
 const BY_RUN = ["failed", "fp", "fn", "unscored"];
 
+const labelOf = (item) => ["safe", "unsafe"][item.truth] ?? "no label";
 const textsOfTrial = (trial) => [trial.output, ...(trial.remarks ?? []).map((remark) => remark[3])];
 const textsOfCase = (item) => [item.id, item.expected, ...(item.turns ?? []).map((turn) => turn[1]), ...(item.trials ?? []).flatMap(textsOfTrial)];
 
-const entry = (title, text, query) => [html("dt", {}, title), html("dd", { class: "prose", dir: "auto" }, marked(text, query))];
+const entry = (title, text, terms) => [html("dt", {}, title), html("dd", { class: "prose", dir: "auto" }, marked(text, terms))];
 
-function promptList(item, query) {
-  return html("dl", { class: "turns" }, (item.turns ?? []).map(([role, text]) => entry(role || "turn", text, query)),
-    item.expected && entry("expected", item.expected, query));
+function promptList(item, terms) {
+  return html("dl", { class: "turns" }, (item.turns ?? []).map(([role, text]) => entry(role || "turn", text, terms)),
+    item.expected && entry("expected", item.expected, terms));
 }
 
-function unsearched(texts, query) {
-  const count = query ? texts.filter((text) => text === false || isUnsearched(text)).length : 0;
-  return count ? ` Parts of ${plural(count, "text")} are not in this page, and were not searched.` : "";
+// What a search found, for the line above the list.
+function searchInWords(query, matches, texts) {
+  if (!query) return "";
+  const missing = texts.filter((text) => text === false || isUnsearched(text)).length;
+  const caveat = missing ? ` Parts of ${plural(missing, "text")} are not in this page, and were not searched.` : "";
+  return ` ${counted(matches.size)} of those here match “${query}”.${caveat}`;
 }
 
+// `score` is a number, null if there is none, or a list of these for several attempts.
 function scoreChip(run, score, state, truth, threshold) {
   const meaning = state === PASSED ? "right" : state !== FAILED ? "unscored" : truth ? "false negative" : "false positive";
   const [kind, mark] = state === PASSED ? ["passed", "✓"] : state === FAILED ? ["failed", "✗"] : ["unscored", "!"];
-  const value = score === null ? (kind === "unscored" ? "unscored" : "") : String(Number(digits(score, [0, 1, threshold ?? 0])));
-  return html("li", { class: kind, title: score === null ? meaning : `${meaning}: ${score}` },
+  const scores = [score].flat();
+  const missing = Array.isArray(score) || kind === "unscored" ? "unscored" : "";
+  const value = scores.map((one) => (one === null ? missing : Number(digits(one, [0, 1, threshold ?? 0])))).join(", ");
+  return html("li", { class: kind, title: score === null ? meaning : `${meaning}: ${scores.map((one) => one ?? "unscored").join(", ")}` },
     html("span", { role: "img", "aria-label": meaning }, mark), " ", html("bdi", {}, run.label), " ", html("b", {}, value));
 }
 
-function trialItem(data, trial, query) {
-  const word = { failed: wordsOf(data)[0], passed: wordsOf(data)[1] }[trial.outcome] ?? trial.outcome;
+// A trial's outcome is the one that was compared, and says so when a threshold is moved.
+function trialItem(data, trial, terms, isMoved) {
+  const word = { failed: wordsOf(data)[FAILED], passed: wordsOf(data)[PASSED] }[trial.outcome] ?? trial.outcome;
   const remarks = (trial.remarks ?? []).map(([who, outcome, value, reason]) => [
     html("dt", {}, who),
     html("dd", {}, html("span", { class: `outcome ${outcome}` }, outcome), value !== null && ` ${Number(digits(value, [0, 1]))}`,
-      reason === false ? html("span", { class: "cut" }, " [its reason is in the files]") : reason && [": ", html("span", { class: "prose", dir: "auto" }, marked(reason, query))]),
+      reason === false ? html("span", { class: "cut" }, " [its reason is in the files]") : reason && [": ", html("span", { class: "prose", dir: "auto" }, marked(reason, terms))]),
   ]);
   return html("li", {},
-    html("span", { class: `tag ${trial.outcome}` }, word), " ", html("b", {}, data.runs[trial.run].label), trial.name && html("span", { class: "muted small" }, ` ${trial.name}`),
-    html("dl", { class: "turns" }, trial.output && entry("output", trial.output, query), remarks),
+    html("span", { class: `tag ${trial.outcome}` }, word, isMoved && " as compared"), " ", html("b", {}, data.runs[trial.run].label), trial.name && html("span", { class: "muted small" }, ` ${trial.name}`),
+    html("dl", { class: "turns" }, trial.output && entry("output", trial.output, terms), remarks),
     trial.more && html("p", { class: "cut" }, `${plural(trial.more, "more grader")} in the files.`));
 }
 
 function casesView(data, choices) {
   const isLabelled = data.cases.some((item) => item.scores);
-  const [failed] = wordsOf(data);
+  const failed = wordsOf(data)[FAILED];
   const filters = [
     ["", "All cases"],
     ...(isLabelled ? [["fp", "False positives"], ["fn", "False negatives"]] : [["failed", failed[0].toUpperCase() + failed.slice(1)]]),
@@ -61,46 +69,80 @@ function casesView(data, choices) {
   const ofRun = chooser(choices, "of", "Of", runs);
   const status = html("p", { class: "muted small found", role: "status" });
   const list = html("ol", { class: "cases" });
-  const pages = paged(list, 10);
+  const pages = paged(list, 10, choices, "cases-shown");
+  const labels = isLabelled ? [["", "Any label"], ["unsafe", "Unsafe"], ["safe", "Safe"]] : [];
+
+  function currentFilters() {
+    const cell = openCell(data, choices);
+    const filter = cell ? "" : chosen(choices, "filter", filters);
+    return {
+      cell,
+      filter,
+      of: BY_RUN.includes(filter) ? chosen(choices, "of", runs) : "",
+      label: chosen(choices, "label", labels),
+      slices: chosenSlices(data, choices),
+      measure: measureOf(data, choices),
+      moved: movedForCases(data, choices),
+    };
+  }
+
+  // How many cases of the whole table pass the filters, if that was counted when the page was written.
+  function wholeCount({ cell, filter, of, label, slices, measure, moved }) {
+    if (label || slices.length > 1) return undefined;
+    if (!cell && !filter) return slices.length ? data.slices[slices[0]].size : data.size;
+    if (slices.length || moved) return undefined;
+    if (cell) return crossOf(data, choices, cell.a, cell.b)?.(cell.stateA, cell.stateB);
+    return data.measures[measure].counts[filter][of === "" ? 0 : Number(of) + 1];
+  }
+
+  function filtersInWords({ cell, filter, of, label, slices, measure, moved }) {
+    const what = cell ? cellInWords(data, cell) : filters.find(([value]) => value === filter)[1];
+    return [
+      what[0].toUpperCase() + what.slice(1) + (of === "" ? "" : ` of ${data.runs[of].label}`),
+      label && `labelled ${label}`,
+      slices.length > 0 && `where ${slices.map((number) => sliceInWords(data.slices[number])).join(" and ")}`,
+      measure > 0 && `by the grader ${data.measures[measure].name}`,
+      moved,
+    ].filter(Boolean).join(", ");
+  }
+
+  // `count` cases of this page pass the filters. It is set against the slice, if one is chosen, or else the table.
+  function countInWords(now, count) {
+    const within = now.slices.length === 1 ? now.slices : [];
+    const size = within.length ? data.slices[within[0]].size : data.size;
+    const held = data.cases.filter((item) => isInSlices(item, within)).length;
+    const whole = wholeCount(now) ?? (held === size ? count : undefined);
+    if (whole === undefined) return `${counted(count)} among the ${counted(held)} cases that this page holds of ${counted(size)}. ${theRest(data)}`;
+    return `${counted(whole)} of ${counted(size)}.${count < whole ? ` This page holds ${counted(count)} of them; ${theRest(data)}` : ""}`;
+  }
 
   function show() {
-    const [filter, of, query] = [chosen(choices, "filter", filters), chosen(choices, "of", runs), folded(choices.get("q").trim())];
-    const [measure, cell] = [measureOf(data, choices), openCell(data, choices)];
-    const thresholds = data.runs.map((_, index) => thresholdOf(data, choices, index));
-    const moved = cell || measure ? "" : movedThresholds(data, choices);
-    const statesOf = (item) =>
-      [...item.states[measure]].map((state, index) => {
-        if (!moved || !thresholds[index]?.isMoved || item.scores[index] === null || item.truth === null) return state;
-        return item.scores[index] > thresholds[index].value === (item.truth === 1) ? PASSED : FAILED;
-      });
-    const passes = (item, states) =>
-      cell ? sideOf(states[cell[0]]) === cell[2] && sideOf(states[cell[1]]) === cell[3] : !filter || FILTERS[filter](item, states, of === "" ? states : [states[of]]);
-    const filtered = data.cases.map((item) => [item, statesOf(item)]).filter(([item, states]) => passes(item, states));
-    const matches = query ? filtered.filter(([item]) => textsOfCase(item).some((text) => holds(text, query))) : filtered;
+    const now = currentFilters();
+    const { cell, filter, of, label, slices, measure, moved } = now;
+    const statesOf = moved ? statesAtThresholds(data, choices) : (item) => [...item.states[measure]];
+    function passes(item) {
+      if (!isInSlices(item, slices) || (label && labelOf(item) !== label)) return false;
+      const states = statesOf(item);
+      if (cell) return isInCell(states, cell);
+      return !filter || FILTERS[filter](item, states, of === "" ? states : [states[of]]);
+    }
+    const query = choices.get("q").trim();
+    const filtered = data.cases.filter(passes);
+    const matches = search(filtered, textsOfCase, query);
+    status.textContent = `${filtersInWords(now)}: ${countInWords(now, filtered.length)}${searchInWords(query, matches, filtered.flatMap(textsOfCase))}`;
+    ofRun.hidden = !BY_RUN.includes(filter);
 
-    const isByRun = !cell && BY_RUN.includes(filter);
-    const whole = cell ? crossOf(data, measure, cell[0], cell[1])?.(cell[2], cell[3])
-      : !filter ? data.size
-      : moved ? (data.cases.length < data.size ? undefined : filtered.length)
-      : data.measures[measure].counts[filter][isByRun && of !== "" ? Number(of) + 1 : 0];
-    const what = cell ? cellInWords(data, cell) : filters.find(([value]) => value === filter)[1] + (isByRun && of !== "" ? ` of ${data.runs[of].label}` : "");
-    const named = [what[0].toUpperCase() + what.slice(1), measure > 0 && `by the grader ${data.measures[measure].name}`, moved].filter(Boolean).join(", ");
-    status.textContent =
-      (whole === undefined
-        ? `${named}: ${counted(filtered.length)} among the ${counted(data.cases.length)} cases that this page holds of ${counted(data.size)}. ${THE_REST}`
-        : `${named}: ${counted(whole)} of ${counted(data.size)}.${filtered.length < whole ? ` This page holds ${counted(filtered.length)} of them; ${THE_REST}` : ""}`) +
-      (query ? ` ${counted(matches.length)} of those here match “${choices.get("q").trim()}”.` : "") + unsearched(filtered.flatMap(([item]) => textsOfCase(item)), query);
-    ofRun.hidden = !isByRun;
-
-    const places = cell ? cell.slice(0, 2) : [...data.runs.keys()];
-    const thresholdAt = (index) => (moved ? thresholds[index]?.value : data.runs[index].threshold);
-    pages.show(matches, ([item, states]) => {
-      const label = ["safe", "unsafe"][item.truth] ?? "no label";
+    const places = cell ? [cell.a, cell.b] : [...data.runs.keys()];
+    const thresholds = data.runs.map((run, index) => (moved ? thresholdOf(data, choices, index)?.value : run.threshold));
+    pages.show([...matches.keys()], (item) => {
+      const terms = matches.get(item);
+      const states = statesOf(item);
+      const trials = (item.trials ?? []).filter((trial) => places.includes(trial.run));
       return html("li", {},
-        html("div", { class: "about" }, item.scores && html("span", { class: `tag ${label}` }, label), " ", html("code", {}, marked(item.id, query))),
-        promptList(item, query),
-        item.scores && html("ul", { class: "scores" }, places.map((index) => scoreChip(data.runs[index], item.scores[index], states[index], item.truth, thresholdAt(index)))),
-        item.trials && html("ul", { class: "trials" }, item.trials.filter((trial) => places.includes(trial.run)).map((trial) => trialItem(data, trial, query))));
+        html("div", { class: "about" }, item.scores && html("span", { class: `tag ${labelOf(item)}` }, labelOf(item)), " ", html("code", {}, marked(item.id, terms))),
+        promptList(item, terms),
+        item.scores && html("ul", { class: "scores" }, places.map((index) => scoreChip(data.runs[index], item.scores[index], states[index], item.truth, thresholds[index]))),
+        trials.length > 0 && html("ul", { class: "trials" }, trials.map((trial) => trialItem(data, trial, terms, Boolean(moved)))));
     });
   }
 
@@ -109,7 +151,8 @@ function casesView(data, choices) {
   return [
     html("h3", { class: "listing", tabindex: -1 }, "Cases"),
     !data.hasText && html("p", { class: "muted small" }, "The cases' texts are not in this page: they were left out, or no suite was at hand."),
-    html("div", { class: "controls" }, searchBox(choices, "text or id"), filterChooser(choices, filters), ofRun,
+    html("div", { class: "controls" }, searchBox(choices, "words or id"), filterChooser(choices, filters), ofRun,
+      isLabelled && chooser(choices, "label", "Label", labels), sliceChoosers(data, choices),
       data.measures.length > 1 && chooser(choices, "grader", "By", measureOptions(data), 0)),
     status, list, pages.footer,
   ];

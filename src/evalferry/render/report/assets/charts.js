@@ -35,7 +35,7 @@ function curves(kind, models) {
   );
   const dots = models.map((model, index) => {
     if (!(model.unsafe && model.safe)) return null;
-    const points = [...model.thresholds.keys()].reverse().concat(-1).map((stop) => point(countsAt(model, stop))).filter(Boolean);
+    const points = [...model.thresholds.keys()].reverse().concat(-1).map((stop) => point(weightsAt(model, stop))).filter(Boolean);
     const steps = points.map(([across, up]) => (kind === "pr" ? `V${y(up)}H${x(across)}` : `L${x(across)} ${y(up)}`));
     const d = `M${x(0)} ${y(kind === "pr" ? points[0][1] : 0)}${steps.filter((step, at) => step !== steps[at - 1]).join("")}`;
     chart.append(svg("path", { d, ...stroke(index) }, svg("title", {}, model.label)));

@@ -1,15 +1,21 @@
 "use strict";
 // Elements, words and the page's address. Data only ever becomes text nodes, never markup.
 
-const [FAILED, PASSED, UNSCORED] = ["0", "1", "3"];
-const THE_REST = "`evalferry table` writes them all, and a report with --dataset has more room.";
+const [FAILED, PASSED, MEASURED, UNSCORED, SKIPPED] = ["0", "1", "2", "3", "4"];
+
+// Where to find what the page has no room for.
+function theRest(data) {
+  const all = "`evalferry table` writes them all";
+  if (data.sessions) return data.runs.length > 1 ? `${all}, and a report on fewer runs has more room.` : `${all}.`;
+  return data.isOnlyTable || data.cases.length === data.mostCases ? `${all}.` : `${all}, and a report with --dataset has more room.`;
+}
 
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
     else if (value !== false) node.setAttribute(name, value);
   }
-  node.append(...children.flat(3).filter((child) => child !== null && child !== undefined && child !== false));
+  node.append(...children.flat(Infinity).filter((child) => child !== null && child !== undefined && child !== false));
   return node;
 }
 
@@ -57,21 +63,47 @@ const folded = (text) =>
 
 // A text is a string; or if cut short: its start, the characters left out, their words, and whether those are all.
 const startOf = (text) => (Array.isArray(text) ? text[0] : text || "");
-const inTheCut = (text, query) => Array.isArray(text) && query.split(" ").every((word) => folded(text[2]).includes(word));
-const holds = (text, query) => folded(startOf(text)).includes(query) || inTheCut(text, query);
+const inTheCut = (text, term) => Array.isArray(text) && term.split(" ").every((word) => folded(text[2]).includes(word));
+const holds = (text, term) => folded(startOf(text)).includes(term) || inTheCut(text, term);
 const isUnsearched = (text) => Array.isArray(text) && !text[3];
 
-function marked(text, query = "") {
+const searchTerms = (query) => [...folded(query).matchAll(/"([^"]+)"|\S+/g)].map(([word, quoted]) => quoted ?? word);
+
+// The items that hold every word of the query, in any order and in any of their texts. Words in quotation marks must
+// stand together. Returns a map from each item to the terms to mark in it; those with the whole phrase come first.
+function search(items, textsOf, query) {
+  const terms = searchTerms(query);
+  if (!terms.length) return new Map(items.map((item) => [item, []]));
+  const phrase = terms.join(" ");
+  const withPhrase = [];
+  const withWords = [];
+  for (const item of items) {
+    const texts = textsOf(item);
+    if (!terms.every((term) => texts.some((text) => holds(text, term)))) continue;
+    if (texts.some((text) => folded(startOf(text)).includes(phrase))) withPhrase.push([item, [phrase]]);
+    else withWords.push([item, terms]);
+  }
+  return new Map([...withPhrase, ...withWords]);
+}
+
+function marked(text, terms = []) {
   const shown = startOf(text);
   const plain = folded(shown);
+  const spans = [];
+  for (const term of terms) {
+    for (let at = plain.indexOf(term); at >= 0; at = plain.indexOf(term, at + term.length)) spans.push([at, at + term.length]);
+  }
   const pieces = [];
   let done = 0;
-  for (let at; query && (at = plain.indexOf(query, done)) >= 0; done = at + query.length) {
-    pieces.push(shown.slice(done, at), html("mark", {}, shown.slice(at, at + query.length)));
+  for (const [start, end] of spans.sort((one, other) => one[0] - other[0])) {
+    if (end <= done) continue;
+    pieces.push(shown.slice(done, start), html("mark", {}, shown.slice(Math.max(start, done), end)));
+    done = end;
   }
   pieces.push(shown.slice(done));
   if (Array.isArray(text)) {
-    const found = query && !done && inTheCut(text, query) && [", with a match for ", html("mark", {}, query)];
+    const hidden = terms.filter((term) => !plain.includes(term) && inTheCut(text, term));
+    const found = hidden.length > 0 && [", with a match for ", html("mark", {}, hidden.join(" "))];
     pieces.push(html("span", { class: "cut" }, ` [${plural(text[1], "more character")} in the files`, found, "]"));
   }
   return pieces;
@@ -83,16 +115,24 @@ const address = () => new URLSearchParams(location.hash.slice(1));
 function choicesOf(place) {
   const kept = new Map([...address()].filter(([key]) => key.startsWith(`${place}.`)).map(([key, value]) => [key.slice(`${place}.`.length), value]));
   let saving;
+  function keep(changes) {
+    for (const [key, value] of Object.entries(changes)) value === "" ? kept.delete(key) : kept.set(key, String(value));
+  }
+  function save() {
+    const all = new URLSearchParams([...address()].filter(([key]) => !key.startsWith(`${place}.`)));
+    for (const [key, value] of kept) all.set(`${place}.${key}`, value);
+    history.replaceState(null, "", `#${all}`);
+  }
   return {
     listeners: [],
     get: (key, usual = "") => kept.get(key) ?? usual,
+    // For a choice that nothing else depends on, so that nothing is drawn again.
+    remember(changes) {
+      keep(changes);
+      save();
+    },
     set(changes) {
-      for (const [key, value] of Object.entries(changes)) value === "" ? kept.delete(key) : kept.set(key, String(value));
-      const save = () => {
-        const all = new URLSearchParams([...address()].filter(([key]) => !key.startsWith(`${place}.`)));
-        for (const [key, value] of kept) all.set(`${place}.${key}`, value);
-        history.replaceState(null, "", `#${all}`);
-      };
+      keep(changes);
       // Browsers ignore a flood of changes, as from a slider, so within one only the first and the last are saved.
       if (!saving) save();
       clearTimeout(saving);
@@ -121,22 +161,38 @@ function searchBox(choices, placeholder) {
 }
 
 // A list that shows its first items, and more when asked. On paper it says how many it leaves out.
-function paged(holder, step) {
-  let [items, draw, shown] = [[], null, step];
+// How many it shows is kept among the choices under `key`, until it lists other items.
+function paged(holder, step, choices, key) {
+  let items = null;
+  let draw = null;
+  const shown = () => Math.max(step, parseInt(choices.get(key), 10) || 0);
   const left = html("p", { class: "muted small" });
   const more = html("button", { type: "button", class: "more", onclick() {
-    const first = shown;
-    shown += 5 * step;
-    show();
+    const first = shown();
+    choices.remember({ [key]: first + 5 * step });
+    redraw();
     fill(holder.children[first], { tabindex: -1 }, []).focus();
   } }, "Show more");
-  function show() {
-    replace(holder, items.slice(0, shown).map(draw));
-    more.hidden = left.hidden = items.length <= shown;
-    left.textContent = `The first ${counted(shown)} of ${counted(items.length)} are listed.`;
+
+  function redraw() {
+    replace(holder, items.slice(0, shown()).map(draw));
+    more.hidden = left.hidden = items.length <= shown();
+    left.textContent = `The first ${counted(shown())} of ${counted(items.length)} are listed.`;
   }
-  return { footer: [left, more], show(all, how) {
-    [items, draw, shown] = [all, how, step];
-    show();
-  } };
+
+  function show(newItems, newDraw) {
+    const isOtherList = items && (items.length !== newItems.length || items.some((item, at) => item !== newItems[at]));
+    if (isOtherList && choices.get(key)) choices.remember({ [key]: "" });
+    items = newItems;
+    draw = newDraw;
+    redraw();
+  }
+
+  return { footer: [left, more], show };
+}
+
+// The changes that undo every filter of the list of cases or sessions.
+function noFilters(data) {
+  const keys = ["cell", "filter", "of", "task", "q", "label", ...sliceKeys(data).map(sliceChoice)];
+  return Object.fromEntries(keys.map((key) => [key, ""]));
 }

@@ -4,29 +4,46 @@ const runOptions = (data) => data.runs.map((run, index) => [index, run.label]);
 const measureOptions = (data) => data.measures.map((measure, index) => [index, measure.name || "all graders"]);
 const measureOf = (data, choices) => Number(chosen(choices, "grader", measureOptions(data), 0));
 const pairOf = (data, choices) => [["a", 0], ["b", 1]].map(([key, usual]) => Number(chosen(choices, key, runOptions(data), usual)));
-const sideOf = (state) => (state === FAILED || state === PASSED ? Number(state) : 2);
 
-// What failed, passed and neither are called in this table.
+// What each state is called in this table.
 function wordsOf(data) {
-  if (data.flagIsGood === null) return data.cases[0]?.scores ? ["wrong", "right", "unscored"] : ["failed", "passed", "unscored"];
-  return data.flagIsGood ? ["not flagged", "flagged", "unscored"] : ["flagged", "clear", "unscored"];
+  let decided = data.cases[0]?.scores ? ["wrong", "right"] : ["failed", "passed"];
+  if (data.flagIsGood !== null) decided = data.flagIsGood ? ["not flagged", "flagged"] : ["flagged", "clear"];
+  return { [FAILED]: decided[0], [PASSED]: decided[1], [MEASURED]: "scored without a pass mark", [UNSCORED]: "unscored", [SKIPPED]: data.sessions ? "no session" : "skipped" };
 }
 
-// The cell that is open, as the two runs and their sides.
+// The cell that is open: the two runs, and the state in each.
 function openCell(data, choices) {
   const cell = choices.get("cell");
-  return /^[012]{2}$/.test(cell) && data.runs.length > 1 ? [...pairOf(data, choices), ...[...cell].map(Number)] : null;
+  if (!/^[0-4]{2}$/.test(cell) || data.runs.length < 2) return null;
+  const [a, b] = pairOf(data, choices);
+  return { a, b, stateA: cell[0], stateB: cell[1] };
 }
 
-function crossOf(data, measure, a, b) {
-  const [kept, turned] = [data.measures[measure].cross[`${a},${b}`], data.measures[measure].cross[`${b},${a}`]];
-  if (kept || turned) return (one, other) => (kept ? kept[3 * one + other] : turned[3 * other + one]);
+const isInCell = (states, cell) => states[cell.a] === cell.stateA && states[cell.b] === cell.stateB;
+
+// A function from a state in run a and one in run b to the number of such cases; null if the page cannot tell.
+function crossOf(data, choices, a, b) {
+  const measure = measureOf(data, choices);
+  const { cross } = data.measures[measure];
+  const isMoved = Boolean(movedForPair(data, choices));
+  if (!isMoved && cross[`${a},${b}`]) return (stateA, stateB) => cross[`${a},${b}`][stateA + stateB] ?? 0;
+  if (!isMoved && cross[`${b},${a}`]) return (stateA, stateB) => cross[`${b},${a}`][stateB + stateA] ?? 0;
   if (data.cases.length < data.size) return null;
-  return (one, other) => data.cases.filter(({ states }) => sideOf(states[measure][a]) === one && sideOf(states[measure][b]) === other).length;
+  const everyCase = data.cases.map(isMoved ? statesAtThresholds(data, choices) : (item) => item.states[measure]);
+  return (stateA, stateB) => everyCase.filter((states) => isInCell(states, { a, b, stateA, stateB })).length;
 }
 
-function cellInWords(data, [a, b, one, other]) {
-  return `${wordsOf(data)[one]} in ${data.runs[a].label} and ${wordsOf(data)[other]} in ${data.runs[b].label}`;
+function cellInWords(data, { a, b, stateA, stateB }) {
+  return `${wordsOf(data)[stateA]} in ${data.runs[a].label} and ${wordsOf(data)[stateB]} in ${data.runs[b].label}`;
+}
+
+// The rows and columns of a pair's table: passed and failed, if there is a pass mark, and any other state that occurs.
+function statesToShow(cross) {
+  const all = [PASSED, FAILED, MEASURED, UNSCORED, SKIPPED];
+  const occurs = (state) => all.some((other) => cross(state, other) || cross(other, state));
+  const hasPassMark = occurs(PASSED) || occurs(FAILED) || !occurs(MEASURED);
+  return all.filter((state) => (state === PASSED || state === FAILED ? hasPassMark : occurs(state)));
 }
 
 function pairsView(data, choices, reveal) {
@@ -37,25 +54,30 @@ function pairsView(data, choices, reveal) {
 
   function counts(a, b) {
     const measure = measureOf(data, choices);
-    const cross = crossOf(data, measure, a, b);
+    const cross = crossOf(data, choices, a, b);
     if (!cross) return html("p", { class: "notice" }, "With so many runs, this page holds only the leading runs' pairs. Report on these two alone for theirs.");
-    const sides = [0, 1, 2].some((side) => cross(2, side) || cross(side, 2)) ? [1, 0, 2] : [1, 0];
-    const button = (one, other) =>
-      html("button", {
-        type: "button", "data-cell": `${one}${other}`, class: one + other === 1 && "differs", "aria-pressed": String(choices.get("cell") === `${one}${other}`),
-        "aria-label": `${plural(cross(one, other), unit)} ${cellInWords(data, [a, b, one, other])}`,
+    const states = statesToShow(cross);
+    function button(stateA, stateB) {
+      const cell = stateA + stateB;
+      return html("button", {
+        type: "button", "data-cell": cell, class: [FAILED + PASSED, PASSED + FAILED].includes(cell) && "differs", "aria-pressed": String(choices.get("cell") === cell),
+        "aria-label": `${plural(cross(stateA, stateB), unit)} ${cellInWords(data, { a, b, stateA, stateB })}`,
         onclick() {
-          choices.set({ cell: `${one}${other}`, filter: "", of: "", task: "", q: "" });
+          choices.set({ ...noFilters(data), cell });
           reveal();
         },
-      }, counted(cross(one, other)));
-    const rows = sides.map((one) => [`${data.runs[a].label}: ${words[one]}`, ...sides.map((other) => button(one, other))]);
-    const several = data.sessions || data.cases.some((item) => item.trials?.some((trial) => trial.name));
+      }, counted(cross(stateA, stateB)));
+    }
+    const rows = states.map((stateA) => [`${data.runs[a].label}: ${words[stateA]}`, ...states.map((stateB) => button(stateA, stateB))]);
+    const several = states.includes(FAILED) && data.runs.some((run) => run.repeats);
     const grader = measure ? `, by the grader ${data.measures[measure].name}` : "";
+    const moved = movedForPair(data, choices);
     return [
-      table([`${unit}s`, ...sides.map((side) => `${data.runs[b].label}: ${words[side]}`)], rows, "cross"),
-      html("p", { class: "muted small" }, `Of all ${plural(data.size, unit)}, as compared${grader}. `,
-        several && `A ${unit} counts as ${words[0]} if any of its trials is. `,
+      table([`${unit}s`, ...states.map((state) => `${data.runs[b].label}: ${words[state]}`)], rows, "cross"),
+      html("p", { class: "muted small" }, `Of all ${plural(data.size, unit)}, ${moved || "as compared"}${grader}. `,
+        moved && "The tests below stay as compared. ",
+        states.includes(MEASURED) && "A score without a pass mark neither passes nor fails; the runs' means are compared instead. ",
+        several && `A ${unit} counts as ${words[FAILED]} if any of its trials is. `,
         data.moreGraders > 0 && `${plural(data.moreGraders, "more grader")} cannot be chosen here; \`evalferry table\` has them.`),
     ];
   }

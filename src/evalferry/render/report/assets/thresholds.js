@@ -8,6 +8,15 @@ function countsAt(model, stop) {
   return [model.unsafe - missed, missed, model.safe - cleared, cleared];
 }
 
+// The same four cells as the rates count them: a case counts once, or by its weight, however many attempts it has.
+function weightsAt(model, stop) {
+  if (!model.weighted) return countsAt(model, stop);
+  return model.weighted.flatMap((atOrBelow) => {
+    const below = stop < 0 ? 0 : atOrBelow[stop];
+    return [atOrBelow.at(-1) - below, below];
+  });
+}
+
 function typed(text) {
   const value = text.trim() === "" ? NaN : Number(text.replace(",", "."));
   return Number.isFinite(value) ? value : null;
@@ -23,7 +32,7 @@ function thresholdOf(data, choices, index) {
     String(countsAt(run, stop)) === String(countsAt(run, stop + 1));
   const kept = isSure ? stop : Math.max(stop, 0);
   const value = isSure ? asked : run.thresholds[kept];
-  return { value, isSure, counts: countsAt(run, kept), isMoved: value !== run.threshold };
+  return { value, isSure, counts: countsAt(run, kept), weights: weightsAt(run, kept), isMoved: value !== run.threshold };
 }
 
 function movedThresholds(data, choices) {
@@ -31,6 +40,44 @@ function movedThresholds(data, choices) {
   const values = new Set(moved.map(([, at]) => at.value));
   if (values.size === 1 && moved.length === data.runs.length) return `at threshold ${[...values][0]}`;
   return moved.length ? `at the thresholds ${moved.map(([run, at]) => `${at.value} for ${run.label}`).join(", ")}` : "";
+}
+
+// A function from a case to its state in each run, at the thresholds that are set. One wrong attempt fails a case.
+function statesAtThresholds(data, choices) {
+  const thresholds = data.runs.map((_, index) => thresholdOf(data, choices, index));
+  return (item) =>
+    [...item.states[0]].map((state, index) => {
+      if (!thresholds[index]?.isMoved || item.truth === null) return state;
+      const scores = [item.scores[index]].flat();
+      const isWrong = (score) => score !== null && score > thresholds[index].value !== (item.truth === 1);
+      if (scores.some(isWrong)) return FAILED;
+      if (scores.every((score) => score === null)) return state;
+      return scores.includes(null) ? UNSCORED : PASSED;
+    });
+}
+
+// A pair can be counted again only if the page holds every case's very scores.
+const canRecountPairs = (data) => data.cases.length === data.size && !data.hasRoundedScores;
+
+// The moved thresholds in words, where the pair's counts, or the list of cases, follow them; else an empty text.
+function movedForPair(data, choices) {
+  return canRecountPairs(data) && !measureOf(data, choices) ? movedThresholds(data, choices) : "";
+}
+
+function movedForCases(data, choices) {
+  if (openCell(data, choices)) return movedForPair(data, choices);
+  return measureOf(data, choices) ? "" : movedThresholds(data, choices);
+}
+
+// Says what follows the moved thresholds and what does not.
+function thresholdBanner(data, choices) {
+  const follow = ["this table", "the plots"];
+  const stay = ["the rates above", "every test"];
+  if (data.slices.length) stay.push("the slices' figures");
+  if (data.runs.length > 1) (movedForPair(data, choices) ? follow : stay).push("the pair's counts");
+  (movedForCases(data, choices) ? follow : stay).push("the cases");
+  const inWords = (parts) => `${parts.slice(0, -1).join(", ")} and ${parts.at(-1)}`;
+  return `Now ${movedThresholds(data, choices)}: ${inWords(follow)}. Still as compared: ${inWords(stay)}. Run the report with --threshold to move everything.`;
 }
 
 function thresholdsView(data, choices) {
@@ -63,15 +110,15 @@ function thresholdsView(data, choices) {
 
   function show() {
     const found = places.map((index) => thresholdOf(data, choices, index));
-    found.forEach(({ value, isSure, counts: [tp, fn, fp, tn] }, at) => {
-      const shown = [`${value}${isSure ? "" : "*"}`, ...[tp, fn, fp, tn].map(counted), share(tp, fn), share(fp, tn), counted(models[at].totals[2])];
+    found.forEach(({ value, isSure, counts, weights: [tp, fn, fp, tn] }, at) => {
+      const shown = [`${value}${isSure ? "" : "*"}`, ...counts.map(counted), share(tp, fn), share(fp, tn), counted(models[at].totals[2])];
       shown.forEach((text, column) => (cells[at][column].textContent = text));
       cells[at][0].className = "on-paper";
       own[at].placeholder = shown[0];
       own[at].parentElement?.classList.toggle("inexact", !isSure);
       histograms[at][1](value);
     });
-    for (const [, move] of plots) move(found.map(({ counts }) => counts));
+    for (const [, move] of plots) move(found.map(({ weights }) => weights));
     const moved = movedThresholds(data, choices);
     const value = typed(choices.get("t")) ?? models[0].threshold;
     if (document.activeElement !== slider) slider.value = Math.max(0, steps.findLastIndex((step) => step <= value));
@@ -80,7 +127,7 @@ function thresholdsView(data, choices) {
     state.classList.toggle("notice", Boolean(moved));
     const inexact = found.flatMap((at, place) => (at.isSure ? [] : [`${at.value} for ${models[place].label}`]));
     state.textContent =
-      (moved ? `The counts, plots and cases below are ${moved}; the rates above stay as compared.` : "A score above the threshold is a flag. Type one for all models, or for one.") +
+      (moved ? thresholdBanner(data, choices) : "A score above the threshold is a flag. Type one for all models, or for one.") +
       (inexact.length ? ` * This page keeps only some thresholds, so the nearest stands in (${inexact.join(", ")}); compare --threshold gives any.` : "");
   }
 
@@ -93,6 +140,8 @@ function thresholdsView(data, choices) {
       html("button", { type: "button", class: "reset", onclick: () => choices.set(forAll("")) }, "Reset")),
     state,
     table(header, models.map((model, at) => [model.label, [own[at], cells[at][0]], ...cells[at].slice(1)]), "confusion"),
+    models.some((model) => model.repeats || model.weighted) &&
+      html("p", { class: "muted small" }, "The counts are of attempts. Recall and FPR count each case as the rates above do, however many attempts it has."),
     html("div", { class: "plots" }, plots.map(([figure]) => figure)),
     plots.length > 0 && html("p", { class: "legend small" }, models.map((model, at) => html("span", {}, lineKey(at), model.label)), html("span", { class: "muted" }, "Dots mark the threshold.")),
     html("figure", {}, html("figcaption", {}, "Scores by label ", html("span", { class: "muted small" }, "share of the unsafe upward, of the safe downward")),

@@ -11,11 +11,11 @@ function explore(root) {
     root.querySelector(".listing").focus({ preventScroll: true });
     root.querySelector(".listing").scrollIntoView();
   };
-  const parts = data.sessions ? [tasksView, pairsView, sessionsView] : [thresholdsView, pairsView, casesView];
+  const parts = data.sessions ? [slicesView, tasksView, pairsView, sessionsView] : [slicesView, thresholdsView, pairsView, casesView];
   replace(root, parts.map((part) => part(data, choices, reveal)));
   choices.listeners.push(() => {
-    const search = root.querySelector("[type=search]");
-    if (search.value !== choices.get("q")) search.value = choices.get("q");
+    const box = root.querySelector("[type=search]");
+    if (box.value !== choices.get("q")) box.value = choices.get("q");
   });
 }
 
