@@ -4,7 +4,7 @@ import json
 import os
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -180,38 +180,6 @@ def warn(code: str, message: str, file: File = None, line: int | None = None, pa
 
 def warn_of(table: str, code: str, message: str) -> None:
     current_log().add(Diagnostic(code, f"{table}: {message}", severity="warning", table=table))
-
-
-class Condenser:
-    """For people's eyes: a warning that recurs in many files or tables is shown for the first, and then counted."""
-
-    def __init__(self) -> None:
-        self._places: dict[str, dict[str, list[Diagnostic]]] = {}
-
-    def admits(self, diagnostic: Diagnostic) -> bool:
-        """Whether to show it at once."""
-        place = diagnostic.table or diagnostic.file
-        if diagnostic.severity == "error" or place is None:
-            return True
-        places = self._places.setdefault(diagnostic.code, {})
-        places.setdefault(place, []).append(diagnostic)
-        return place == next(iter(places))
-
-    def rest(self) -> Iterator[Diagnostic]:
-        """What was held back: as it is if that is little, and else in one line for each code."""
-        held, self._places = self._places, {}
-        for code, places in held.items():
-            later = list(places)[1:]
-            if len(later) <= 2:
-                yield from (diagnostic for place in later for diagnostic in places[place])
-            else:
-                message = f"the like in {len(later):,} more places: {some_of(later)}"
-                yield Diagnostic(code, message, severity="warning")
-
-
-def condensed(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-    condenser = Condenser()
-    return [*filter(condenser.admits, diagnostics), *condenser.rest()]
 
 
 @contextmanager

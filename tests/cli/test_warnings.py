@@ -5,6 +5,7 @@ import subprocess
 import pytest
 import typer
 
+import evalferry
 from evalferry.cli.session import session
 from evalferry.diagnostics import Diagnostic, warn
 from evalferry.render.warning_entries import entries_of
@@ -58,6 +59,18 @@ def test_warnings_follow_the_answer(tmp_path):
     both = subprocess.run(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", timeout=120).stdout
     answer = cli("compare", tree, "--concat").stdout
     assert both.startswith(answer) and "[NO_EFFECT]" in both.removeprefix(answer)
+
+
+@pytest.mark.allows("ONE_VERDICT", "SMALL_SAMPLE", "ON_THRESHOLD")
+def test_each_format_has_one_entry_for_a_code_and_json_has_every_warning(tmp_path):
+    for name in ("one", "two", "three"):
+        guard_tree(tmp_path, samples([0, 1]), {"<m>": [0.5, 0.5]}, name)
+    found = evalferry.compare(tmp_path)
+    page = found._repr_html_().partition("Each warning")[0]
+    for text in (found.render("markdown"), found.render("latex"), page):
+        assert text.count("ON_THRESHOLD") == 1 and "one, three and two: 2 scores" in text and "a little lower" in text
+    assert "<m>" not in page
+    assert [one["code"] for one in found.to_dict()["warnings"]].count("ON_THRESHOLD") == 3
 
 
 def test_verbose_lists_each_line_of_a_file(numbered):

@@ -44,12 +44,17 @@ def warn_of_table(table: Table, choice: Choice, request: Request) -> None:
 def _warn_of_confounders(table: Table, request: Request) -> None:
     code = "JUDGES_DIFFER" if table.is_stratified else "SETTINGS_DIFFER"
     for setting in dict.fromkeys(name for run in table.members for name in run.controls):
-        values = list(dict.fromkeys(run.controls[setting] for run in table.members if setting in run.controls))
+        runs_with: dict[str, list[str]] = {}
+        for run in table.members:
+            if setting in run.controls:
+                runs_with.setdefault(run.controls[setting], []).append(run.label)
+        values = list(runs_with)
         if len(values) > 1:
+            runs = [first + (f" (with {len(rest):,} more)" if rest else "") for first, *rest in runs_with.values()]
             if max(map(len, values)) > _LONG_SETTING:
                 values = list(map(excerpts(values).__getitem__, values))
             listed = ", ".join(values[:4]) + (", ..." if len(values) > 4 else "")
-            warn_of(table.name, code, f"the runs differ in {setting} ({listed}), which may explain a difference")
+            warn_of(table.name, code, f"{some_of(runs)} differ in {setting} ({listed}), which may explain a difference")
     for factor in ("model", "engine") if len(table.pools) > 1 else ():
         seen = {
             label: sorted({run.factors.get(factor, "unknown") for run in some}) for label, some in table.pools.items()

@@ -7,6 +7,7 @@ from html import escape
 from evalferry.diagnostics import Diagnostic, plural
 from evalferry.render import phrases
 from evalferry.render.blocks import BEST_MEANS, Block, Cell, Conclusions, Grid, Heading, Notices, Sentence, Verdict
+from evalferry.render.warning_entries import entries_of
 
 _PRINTED_COLUMNS = 7  # of numbers; a wider table is printed in parts, so that none falls off the page
 _LONG_WORD = 10
@@ -117,11 +118,14 @@ def _diagnostics(diagnostics: Sequence[Diagnostic]) -> str:
     summary = f"{plural(len(diagnostics), 'warning')} to read before citing these numbers"
     if errors:
         summary = f"{plural(errors, 'error')}: some inputs are missing from this page"
-    lines = (
-        f"{escape(str(one))} <code>{one.code}</code>"
-        for one in sorted(diagnostics, key=lambda one: (one.severity, one.code))
+    entries = entries_of(diagnostics)
+    body = _list(
+        f"{escape(entry.headline)} <code>{entry.code}</code>{_list(map(escape, entry.details))}" for entry in entries
     )
+    if len(entries) < len(diagnostics):  # a page's reader can't ask for --verbose
+        each = (f"{escape(str(one))} <code>{one.code}</code>" for one in sorted(diagnostics, key=lambda one: one.code))
+        body += f"<details><summary>Each warning</summary>{_list(each)}</details>"
     return (
         f'<details class="notice{" bad" if errors else ""}" id="warnings"{" open" if errors else ""}>'
-        f"<summary>{summary}</summary>{_list(lines)}</details>"
+        f"<summary>{summary}</summary>{body}</details>"
     )

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 
-from evalferry.diagnostics import condensed
 from evalferry.render import phrases
 from evalferry.render.blocks import (
     BEST_MEANS,
@@ -18,7 +17,8 @@ from evalferry.render.blocks import (
     Sentence,
     Verdict,
 )
-from evalferry.render.text import diagnostic_line, printable, short
+from evalferry.render.text import printable, short
+from evalferry.render.warning_entries import entries_of
 
 _ROWS_ON_A_PAGE = 44
 _ESCAPES = {char: f"\\{char}" for char in "&%$#_{}"} | {
@@ -56,7 +56,7 @@ def write(blocks: Iterable[Block]) -> str:
             case Grid():
                 parts, lead = parts + _tables(title, block), ""
             case Notices(gates, diagnostics):
-                lines = [*gates, *map(diagnostic_line, condensed(diagnostics))]
+                lines = [*gates, *(line for entry in entries_of(diagnostics) for line in entry.lines())]
                 parts += ["\n".join(f"% {printable(line)}" for line in lines)] if lines else []
     return "\n\n".join(parts)
 

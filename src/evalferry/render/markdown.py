@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from evalferry.diagnostics import condensed
 from evalferry.render import phrases
 from evalferry.render.blocks import BEST_MEANS, Block, Cell, Conclusions, Grid, Heading, Notices, Sentence, Verdict
 from evalferry.render.text import printable
+from evalferry.render.warning_entries import Entry, entries_of
 
 
 def write(blocks: Iterable[Block]) -> str:
@@ -38,7 +38,12 @@ def _parts(block: Block) -> Iterator[str]:
                 yield from ("## Gates", "\n".join(f"- {_text(line)}" for line in gates[:-1]), _text(gates[-1]))
             if diagnostics:
                 yield "## Warnings"
-                yield "\n".join(f"- {one.severity} `{one.code}`: {_text(str(one))}" for one in condensed(diagnostics))
+                yield "\n".join(map(_entry, entries_of(diagnostics)))
+
+
+def _entry(entry: Entry) -> str:
+    details = "".join(f"\n  - {_text(line)}" for line in entry.details)
+    return f"- {entry.severity} `{entry.code}`: {_text(entry.headline)}{details}"
 
 
 def _cell(cell: Cell) -> str:
