@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
@@ -28,17 +28,28 @@ Paths = PathLike | Iterable[PathLike]
 
 
 class Flag(NamedTuple):
-    """An option on the command line. `takes` is the type of its value there."""
+    """How an option is given on the command line.
+
+    `takes` is the type of its value there. `names` is needed only if the flag is not the keyword with dashes, and
+    `parse` only if the library's keyword takes another type, such as a dict for texts of the form NAME=NUMBER.
+    """
 
     takes: Any
     help: str
     metavar: str | None = None
     names: tuple[str, ...] = ()
     scope: Scope = "runs"
+    parse: Callable[[Any], Any] | None = None
 
 
-def spelled(name: str, flag: Flag) -> str:
-    return flag.names[0] if flag.names else f"--{name.replace('_', '-')}"
+def spelled(keyword: str, flag: Flag) -> str:
+    """The flag's long name, such as --at-fpr."""
+    return flag.names[0] if flag.names else f"--{keyword.replace('_', '-')}"
+
+
+def config_key(keyword: str, flag: Flag) -> str:
+    """The option's key in a configuration file, such as at-fpr."""
+    return spelled(keyword, flag).removeprefix("--")
 
 
 def option(flag: Flag, default: Any = None) -> Any:

@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 from evalferry.analysis.comparisons import comparisons_of
-from evalferry.api.compare import load
+from evalferry.api.loading import load
 from evalferry.diagnostics import public
 from frames import frame_of, guardrails, table_of
 

@@ -1,41 +1,165 @@
-"""What the user asks of a comparison. Whatever is impossible is refused here, before any work."""
+"""The options of a comparison, each declared once as a field of `Request`, and checked before any work is done."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, fields
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
+from evalferry.analysis.option_parsers import EVERY_MODEL as EVERY_MODEL
+from evalferry.analysis.option_parsers import UNSCORED as UNSCORED
+from evalferry.analysis.option_parsers import parse_bounds, parse_metrics, parse_thresholds
 from evalferry.diagnostics import show, usage_error
 from evalferry.model.metrics import Metric, listed_names, metric_named
-from evalferry.options import finite
+from evalferry.options import Flag, PairBy, as_list, finite
 
-UNSCORED = "unscored"
-EVERY_MODEL = "*"
+Command = Literal["compare", "report", "plot", "plan", "audit", "threshold", "table"]
+Heading = Literal["What to compare", "Gates", "Pooling and pairing"]
+
+_parse_min = partial(parse_bounds, flag="--min", stricter=max)
+_parse_max = partial(parse_bounds, flag="--max", stricter=min)
+_parse_tolerance = partial(parse_bounds, flag="--tolerance", stricter=min)
 
 
-def by_model(threshold: float | Mapping[str, float] | None) -> Mapping[str, float]:
-    return threshold if isinstance(threshold, Mapping) else {} if threshold is None else {EVERY_MODEL: threshold}
+class Declaration(NamedTuple):
+    """One option of a comparison. `field` is its name in `Request`, and `heading` its section of --help."""
+
+    field: str
+    flag: Flag
+    heading: Heading
+    commands: tuple[Command, ...]
+
+
+def compare_option(
+    flag: Flag, heading: Heading, *, default: Any = None, also: tuple[Command, ...] = (), keyword: str | None = None
+) -> Any:
+    """A field of `Request`, which is an option of compare, report, plot and the commands in `also`.
+
+    `keyword` is its name in the library, if that is not the field's name.
+    """
+    declared = {"flag": flag, "heading": heading, "commands": ("compare", "report", "plot", *also)}
+    return field(default_factory=lambda: copy(default), metadata={"keyword": keyword, "declared": declared})
+
+
+def declarations(command: Command = "compare") -> dict[str, Declaration]:
+    """The options of `Request` that a command takes, by keyword, in the order of --help."""
+    return {
+        one.metadata["keyword"] or one.name: Declaration(field=one.name, **one.metadata["declared"])
+        for one in fields(Request)
+        if command in one.metadata["declared"]["commands"]
+    }
+
+
+def split_options(command: Command, keywords: Mapping[str, Any]) -> tuple["Request", dict[str, Any]]:
+    """The request that a command's keywords make, and the remaining keywords, which are for reading the sources."""
+    declared = declarations(command)
+    defaults = Request()
+    given: dict[str, Any] = {}
+    for name, one in declared.items():
+        if (value := keywords.get(name)) is not None:
+            given[one.field] = as_list(value) if isinstance(getattr(defaults, one.field), list) else value
+    return Request(**given), {name: value for name, value in keywords.items() if name not in declared}
+
+
+def _thresholds_by_model(threshold: float | Mapping[str, float]) -> dict[str, float]:
+    given = threshold if isinstance(threshold, Mapping) else {EVERY_MODEL: threshold}
+    return {label: finite("the threshold", value) for label, value in given.items()}
 
 
 @dataclass(kw_only=True)
 class Request:
-    """`thresholds` is keyed by label, or by EVERY_MODEL."""
+    """What the user asks of a comparison. --help lists the options in this order, so common ones come first."""
 
-    baseline: str | None = None
-    by: str | None = None
-    slices: list[str] = field(default_factory=list)
-    cluster: str | None = None
-    thresholds: Mapping[str, float] = field(default_factory=dict)
-    at_fpr: list[float] = field(default_factory=list)
-    metrics: list[str] = field(default_factory=list)
-    together: bool = False
-    min: Mapping[str, float] = field(default_factory=dict)
-    max: Mapping[str, float] = field(default_factory=dict)
-    tolerance: Mapping[str, float] = field(default_factory=dict)
-    fail_on_regression: bool = False
-    gate_slices: bool = False
+    baseline: str | None = compare_option(
+        Flag(str, "Test each run against this one, not all pairs.", "LABEL"), "What to compare", also=("plan", "audit")
+    )
+    metrics: list[str] = compare_option(
+        Flag(list[str], "What to show: f1, recall, auroc, score:GRADER, ... Repeatable.", "NAME", parse=parse_metrics),
+        "What to compare",
+        default=[],
+        also=("plan",),
+        keyword="metric",
+    )
+    slices: list[str] = compare_option(
+        Flag(list[str], "Break down by a column, a case's key, a tag, or task. Repeatable.", "KEY"),
+        "What to compare",
+        default=[],
+        keyword="slice",
+    )
+    dataset: list[str] = compare_option(
+        Flag(list[str], "Only this dataset or suite. Repeatable.", "NAME"),
+        "What to compare",
+        default=[],
+        also=("plan", "audit", "threshold", "table"),
+    )
+    thresholds: Mapping[str, float] = compare_option(  # keyed by a run's label, or by EVERY_MODEL
+        Flag(
+            list[str],
+            "Rescore all guardrails, or one, at this threshold. Repeatable.",
+            "[MODEL=]X",
+            parse=parse_thresholds,
+        ),
+        "What to compare",
+        default={},
+        also=("plan", "audit"),
+        keyword="threshold",
+    )
+    at_fpr: list[float] = compare_option(
+        Flag(list[float], "Recall and threshold at this false-positive rate. Repeatable.", "RATE"),
+        "What to compare",
+        default=[],
+        also=("plan",),
+    )
+
+    min: Mapping[str, float] = compare_option(
+        Flag(list[str], "Fail below this. Repeatable.", "METRIC=X", parse=_parse_min),
+        "Gates",
+        default={},
+        also=("audit",),
+    )
+    max: Mapping[str, float] = compare_option(
+        Flag(list[str], "Fail above this; also unscored=N. Repeatable.", "METRIC=X", parse=_parse_max),
+        "Gates",
+        default={},
+        also=("audit",),
+    )
+    fail_on_regression: bool = compare_option(
+        Flag(bool, "Fail if a run is significantly worse than --baseline."), "Gates", default=False
+    )
+    tolerance: Mapping[str, float] = compare_option(
+        Flag(
+            list[str],
+            "Fail unless a loss of X against --baseline is ruled out. Repeatable.",
+            "METRIC=X",
+            parse=_parse_tolerance,
+        ),
+        "Gates",
+        default={},
+    )
+    gate_slices: bool = compare_option(Flag(bool, "The gates hold in every slice too."), "Gates", default=False)
+
+    by: str | None = compare_option(
+        Flag(str, "Pool the runs that share this, such as engine or model.", "KEY"),
+        "Pooling and pairing",
+        also=("plan", "audit"),
+    )
+    cluster: str | None = compare_option(
+        Flag(str, "Allow for cases that share this key's value, such as task.", "KEY"),
+        "Pooling and pairing",
+        also=("plan", "audit"),
+    )
+    pair_by: PairBy | None = compare_option(
+        Flag(str, "Pair cases by id or by input, whatever the inputs suggest.", "id|input"),
+        "Pooling and pairing",
+        also=("plan", "audit"),
+    )
+    together: bool = compare_option(
+        Flag(bool, "All runs in one table by pass rate, with no tests."), "Pooling and pairing", default=False
+    )
 
     def __post_init__(self) -> None:
-        self.thresholds = {label: finite("the threshold", value) for label, value in self.thresholds.items()}
+        self.thresholds = _thresholds_by_model(self.thresholds)
         self.slices = list(dict.fromkeys(self.slices))
         self.at_fpr = list(dict.fromkeys(finite("--at-fpr", rate) for rate in self.at_fpr))
         for rate in self.at_fpr:
@@ -43,7 +167,7 @@ class Request:
                 raise usage_error(f"--at-fpr is {rate}; expected a rate from 0 to below 1, such as 0.01")
         self.metrics = list(dict.fromkeys(self._metric(name).name for name in self.metrics))
         self.min = dict(self._bound(name, bound) for name, bound in self.min.items())
-        self.max = dict(self._bound(name, bound, name == UNSCORED) for name, bound in self.max.items())
+        self.max = dict(self._bound(name, bound, is_count=name == UNSCORED) for name, bound in self.max.items())
         self.tolerance = dict(self._tolerance(name, loss) for name, loss in self.tolerance.items())
         for flag, is_asked in (("--fail-on-regression", self.fail_on_regression), ("--tolerance", self.tolerance)):
             if is_asked and self.baseline is None:
@@ -66,7 +190,7 @@ class Request:
 
     @property
     def at_fpr_metrics(self) -> dict[str, float]:
-        """The first rate's metric has the plain name."""
+        """The metric for each --at-fpr rate: recall_at_fpr for the first, and recall_at_fpr:RATE for the others."""
         return {f"recall_at_fpr:{rate:g}" if place else "recall_at_fpr": rate for place, rate in enumerate(self.at_fpr)}
 
     def _metric(self, name: str) -> Metric:
@@ -80,7 +204,7 @@ class Request:
                 return metric_named(own) or metric
         raise usage_error(f"{name} needs --at-fpr {'RATE' if metric.level is None else metric.level}")
 
-    def _bound(self, name: str, bound: float, is_count: bool = False) -> tuple[str, float]:
+    def _bound(self, name: str, bound: float, *, is_count: bool = False) -> tuple[str, float]:
         metric = None if is_count else self._metric(name)
         lowest, highest = metric.bounds if metric else (0, math.inf)
         if not lowest <= finite(f"the bound for {name}", bound) <= highest:

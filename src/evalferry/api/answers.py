@@ -1,10 +1,9 @@
 """What the results of all the questions share: the same formats, from the same blocks and rows."""
 
-import inspect
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
 
 import msgspec
 
@@ -18,7 +17,6 @@ from evalferry.render.text import printable, wrapped
 from evalferry.render.tidy import csv_text
 from evalferry.render.verdicts import verdict_of
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 Detail = Literal["brief", "usual", "full"]
 
 
@@ -110,17 +108,3 @@ def _plain(diagnostic: Diagnostic) -> dict[str, Any]:
 def _json(fields: dict[str, Any]) -> str:
     """ASCII, so that no name can act on a terminal."""
     return msgspec.json.format(json.dumps(fields, allow_nan=False), indent=2)
-
-
-def also_takes(other: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Shows `help` and other tools that a function's `**options` are the other's keywords."""
-
-    def extended(function: Function) -> Function:
-        own = inspect.signature(function)
-        kept = [one for one in own.parameters.values() if one.kind != one.VAR_KEYWORD]
-        theirs = inspect.signature(other).parameters.values()
-        more = [one for one in theirs if one.kind >= one.KEYWORD_ONLY and one.name not in {one.name for one in kept}]
-        function.__signature__ = own.replace(parameters=[*kept, *more])  # type: ignore[attr-defined]
-        return function
-
-    return extended

@@ -1,7 +1,7 @@
 """`evalferry.audit`: a blind sheet for people to label, and what their labels say."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,13 @@ from evalferry.analysis.audit.judges import Bench, benches_of
 from evalferry.analysis.audit.sheet_items import Drawn, draw
 from evalferry.analysis.gates import absences, check_gates
 from evalferry.analysis.identity_doubts import identity_doubts
-from evalferry.analysis.request import Request, by_model
+from evalferry.analysis.request import Request, split_options
 from evalferry.analysis.results import GateCheck
 from evalferry.analysis.tables import Table
 from evalferry.api.answers import Answer, Detail, flat
-from evalferry.api.compare import load_tables, strict_check, warn_if_nothing_pooled
+from evalferry.api.compare import strict_check
+from evalferry.api.keywords import keywords_of
+from evalferry.api.loading import load_tables, warn_if_nothing_pooled
 from evalferry.diagnostics import Diagnostic, current_log, error, plural, public, show, usage_error, warn
 from evalferry.files.output import Output
 from evalferry.files.sheets import Label, check_replaceable, fitted, read_labels
@@ -117,9 +119,8 @@ def audit(
 
     Those are in the sheets `labels`, or in the table itself. The other options are the sources', and `dataset`.
     """
-    request = Request(
-        baseline=baseline, by=by, cluster=cluster, thresholds=by_model(threshold), min=min or {}, max=max or {}
-    )
+    keywords = keywords_of(locals(), without=("paths", "sample", "out", "seed", "labels", "grader"))
+    request, source_options = split_options("audit", keywords)
     sheets = [Path(path) for path in as_list(labels)]
     for name in set(request.asked) - set(_GATED):
         raise usage_error(f"an audit gates the corrected {' or '.join(_GATED)}, not {name}")
@@ -133,9 +134,8 @@ def audit(
             raise usage_error(f"{out}: the sheet's name must end in .csv")
         check_replaceable(Path(out))
 
-    _, loader, tables = load_tables(
-        paths, Request(cluster=cluster, thresholds=request.thresholds), one_truth=False, **options
-    )
+    unpooled = replace(request, baseline=None, by=None, min={}, max={})  # these apply once the labels are in
+    _, loader, tables = load_tables(paths, unpooled, source_options, one_truth=False)
     benches = labelled_benches(tables, grader, sheets, labels_at_hand=not sheets and sample is None)
     if sample is not None and out is not None:
         return _write_sheet(draw(benches, sample, seed or 0), sample, Path(out), Output([*loader.inputs(), *sheets]))

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from evalferry.analysis.request import declarations, split_options
 from evalferry.analysis.sample_sizes import Planned, planned_for_rate, planned_from
 from evalferry.api.answers import Answer, Detail, flat
-from evalferry.api.compare import load
-from evalferry.diagnostics import Diagnostic, current_log, error, public, usage_error
-from evalferry.options import finite, share
+from evalferry.api.loading import load_tables
+from evalferry.diagnostics import Diagnostic, current_log, error, public, usage_error, warn
+from evalferry.options import finite, share, spelled
 from evalferry.render.blocks import Block
 from evalferry.render.question_blocks import plan_blocks
 from evalferry.render.question_verdicts import plan_findings
@@ -68,7 +69,8 @@ def plan(
     if paths is not None:
         if rate is not None:
             raise usage_error("--rate and a pilot both give the rate; choose one")
-        request, _, tables = load(paths, **options)
+        request, source_options = split_options("plan", _without_unused(options))
+        tables = load_tables(paths, request, source_options).tables
         plans = list(planned_from(tables, request, difference, power))
         if not plans:
             raise error("NOTHING_FOUND", "these runs share no scored items with a tested metric, so they are no pilot")
@@ -84,3 +86,12 @@ def plan(
             f"--rate and --difference add up to {rate + difference:g}, which is no rate; is the sign right?"
         )
     return Plan([planned_for_rate(rate, difference, power)], rate, power, current_log().so_far())
+
+
+def _without_unused(options: dict[str, Any]) -> dict[str, Any]:
+    """Leave out, with a warning, the keywords of `compare` that a plan has no use for, such as gates."""
+    unused = {name: one for name, one in declarations("compare").items() if "plan" not in one.commands}
+    for name, declared in unused.items():
+        if options.get(name):
+            warn("NO_EFFECT", f"{spelled(name, declared.flag)} changes nothing in a plan")
+    return {name: value for name, value in options.items() if name not in unused}

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evalferry.analysis.case_details import shape_of
-from evalferry.api.answers import also_takes
-from evalferry.api.compare import Comparisons, Loaded, answer, load
+from evalferry.api.compare import Comparisons, answer, compare
+from evalferry.api.keywords import also_takes
+from evalferry.api.loading import Loaded, load
 from evalferry.diagnostics import error, how_to_install, public, usage_error, warn
 from evalferry.files.output import Output
 from evalferry.options import FigureKind, PathLike, check_choice, finite
@@ -20,10 +21,12 @@ _FORMATS = (".pdf", ".svg", ".png")
 _CURVE_POINTS = 1500
 _MOST_INCHES = 100
 _IGNORED = {"forest": ("slice",), "leaderboard": ("slice", "together"), "slices": ()}
+_IGNORED_BY_CURVES = ("slice", "together", "metric", "at_fpr")
+_MISSING_GLYPHS = "the font lacks some characters of a name; .svg leaves them to the reader's fonts"
 
 
 @public
-@also_takes(load)
+@also_takes(compare)
 def plot(
     paths: Inputs,
     out: PathLike | None = None,
@@ -36,12 +39,13 @@ def plot(
 
     `width` is in inches.
     """
-    return draw(paths, out, kind, width, options)[1]
+    return draw(paths, out, kind=kind, width=width, options=options)[1]
 
 
 def draw(
-    paths: Inputs, out: PathLike | None, kind: FigureKind, width: float | None, options: dict[str, Any]
+    paths: Inputs, out: PathLike | None, *, kind: FigureKind, width: float | None, options: dict[str, Any]
 ) -> tuple[Comparisons, "Figure"]:
+    """`plot`, which also returns the comparison, so that the command can report its gates."""
     check_choice("kind", kind, FigureKind)
     if out is not None and Path(out).suffix.lower() not in _FORMATS:
         raise usage_error(f"{out}: the file's name must end in {', '.join(_FORMATS)}")
@@ -51,12 +55,7 @@ def draw(
         raise usage_error("--kind slices needs --slice KEY")
     if find_spec("matplotlib") is None:
         raise error("NO_MATPLOTLIB", f"figures need Matplotlib; {how_to_install('plot')}")
-    for name in _IGNORED.get(kind, ("slice", "together", "metric", "at_fpr")):
-        if options.get(name) and not (name == "slice" and options.get("gate_slices")):
-            warn("NO_EFFECT", f"--{name.replace('_', '-')} changes nothing in a figure of --kind {kind}")
-    uses_pairs = kind == "leaderboard" or options.get("fail_on_regression") or options.get("tolerance")
-    if options.get("baseline") and not uses_pairs:
-        warn("NO_EFFECT", f"--baseline changes nothing in a figure of --kind {kind}")
+    _warn_of_unused(kind, options)
     if out is not None:
         Output().rehearse(Path(out))
 
@@ -76,18 +75,27 @@ def draw(
     if figure.get_figheight() > _MOST_INCHES:
         raise error("LIMIT", f"the figure would be over {_MOST_INCHES} inches high; choose fewer tables with --dataset")
     if out is not None:
-        with Output(loaded.loader.inputs()).open(Path(out)) as file, warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            figure.savefig(file, format=Path(out).suffix.lower()[1:])
-        for said in dict.fromkeys(
-            "the font lacks some characters of a name; .svg leaves them to the reader's fonts"
-            if "Glyph" in str(one.message)
-            else str(one.message)
-            for one in caught
-            if one.category is UserWarning
-        ):
-            warn("FIGURE_FLAWED", said, out)
+        _save(figure, out, Output(loaded.loader.inputs()))
     return found, figure
+
+
+def _warn_of_unused(kind: FigureKind, options: dict[str, Any]) -> None:
+    for name in _IGNORED.get(kind, _IGNORED_BY_CURVES):
+        if options.get(name) and not (name == "slice" and options.get("gate_slices")):
+            warn("NO_EFFECT", f"--{name.replace('_', '-')} changes nothing in a figure of --kind {kind}")
+    uses_pairs = kind == "leaderboard" or options.get("fail_on_regression") or options.get("tolerance")
+    if options.get("baseline") and not uses_pairs:
+        warn("NO_EFFECT", f"--baseline changes nothing in a figure of --kind {kind}")
+
+
+def _save(figure: "Figure", out: PathLike, output: Output) -> None:
+    """Write the figure, and pass Matplotlib's warnings on, each once."""
+    with output.open(Path(out)) as file, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        figure.savefig(file, format=Path(out).suffix.lower()[1:])
+    messages = [str(one.message) for one in caught if one.category is UserWarning]
+    for message in dict.fromkeys(_MISSING_GLYPHS if "Glyph" in message else message for message in messages):
+        warn("FIGURE_FLAWED", message, out)
 
 
 def _figure(kind: FigureKind, found: Comparisons, loaded: Loaded, width: float | None) -> "Figure":

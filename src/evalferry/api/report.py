@@ -11,9 +11,10 @@ from evalferry.analysis.request import Request
 from evalferry.analysis.results import Comparison
 from evalferry.analysis.tables import Table, pool
 from evalferry.analysis.thresholds import thresholds_of
-from evalferry.api.answers import also_takes
 from evalferry.api.audit import labelled_benches
-from evalferry.api.compare import Comparisons, answer, load, strict_check
+from evalferry.api.compare import Comparisons, answer, compare, strict_check
+from evalferry.api.keywords import also_takes
+from evalferry.api.loading import load
 from evalferry.diagnostics import Diagnostic, current_log, logging_to, public, usage_error, warn
 from evalferry.files.output import Output
 from evalferry.options import PathLike, Paths, as_list
@@ -25,7 +26,7 @@ _USUAL_FPR = 0.05
 
 
 @public
-@also_takes(load)
+@also_takes(compare)
 def report(
     paths: Inputs, out: PathLike, *, text: bool = True, labels: Paths = (), grader: str | None = None, **options: Any
 ) -> Comparisons:

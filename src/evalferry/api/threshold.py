@@ -1,16 +1,17 @@
 """`evalferry.threshold`: a threshold to deploy, with a guarantee."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from evalferry.analysis.request import Request
+from evalferry.analysis.request import split_options
 from evalferry.analysis.results import GateCheck
 from evalferry.analysis.thresholds import Threshold, thresholds_of
 from evalferry.api.answers import Answer, Detail, flat
-from evalferry.api.compare import load_tables, strict_check
+from evalferry.api.compare import strict_check
+from evalferry.api.loading import load_tables
 from evalferry.diagnostics import Diagnostic, current_log, error, public, show, some_of, warn_of
-from evalferry.options import as_list, share
+from evalferry.options import PairBy, share
 from evalferry.render.blocks import Block
 from evalferry.render.question_blocks import threshold_blocks
 from evalferry.render.question_verdicts import threshold_findings
@@ -53,6 +54,7 @@ def threshold(
     confidence: float = 0.95,
     fit_on: str | None = None,
     dataset: str | Iterable[str] = (),
+    pair_by: PairBy | None = None,
     **options: Any,
 ) -> Thresholds:
     """For each guardrail, the lowest threshold whose true FPR is at most `max_fpr`, with this confidence.
@@ -60,8 +62,9 @@ def threshold(
     With `fit_on`, it is chosen on that dataset and tried on the others. The other options are the sources'.
     """
     max_fpr, confidence = share("--max-fpr", max_fpr, 0.05), share("--confidence", confidence, 0.95)
-    wanted = [*as_list(dataset), *([fit_on] if fit_on and as_list(dataset) else [])]
-    loaded = load_tables(paths, Request(), dataset=wanted, **options).tables
+    request, source_options = split_options("threshold", options | {"dataset": dataset})
+    wanted = [*request.dataset, fit_on] if fit_on and request.dataset else request.dataset
+    loaded = load_tables(paths, replace(request, dataset=wanted, pair_by=pair_by), source_options).tables
     tables = [table for table in loaded if any(run.is_classifier for run in table.runs)]
     if not tables:
         raise error("NOTHING_FOUND", "a threshold needs a guardrail's scores and their labels, and there are none")

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from evalferry.cli.option_values import from_command_line
 from evalferry.cli.session import session
 from evalferry.diagnostics import warn
 from evalferry.options import Flag, spelled
@@ -17,6 +18,8 @@ _REPEATED = "evalferry.repeated"
 
 
 class GroupedCommands(TyperGroup):
+    """Lists the commands under headings in --help."""
+
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         groups: dict[str, list[tuple[str, str]]] = {}
         for name, command in self.commands.items():
@@ -27,6 +30,8 @@ class GroupedCommands(TyperGroup):
 
 
 class _GroupedOptions(TyperCommand):
+    """Lists the options under headings in --help, and notes any single-valued option that is given twice."""
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         groups: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
         for parameter in self.get_params(ctx):
@@ -48,7 +53,11 @@ class _GroupedOptions(TyperCommand):
 def add_command(
     app: typer.Typer, panel: str, name: str, function: Callable[..., None], groups: Mapping[str, Flags]
 ) -> None:
-    """The function takes the terminal, its own parameters, and as keywords those of the flags that were given."""
+    """Add a command, listed under `panel`, with the function's own parameters and the flags in `groups`.
+
+    `groups` maps a heading of --help to its flags. The function is called with the terminal, its own parameters, and
+    a keyword for each flag that was given.
+    """
     own = [one for one in list(inspect.signature(function).parameters.values())[1:] if one.kind != one.VAR_KEYWORD]
     taken = {one.name for one in own}
     flags: dict[str, tuple[str | None, Flag]] = {
@@ -59,21 +68,27 @@ def add_command(
         flags |= {key: (title, flag) for key, flag in some.items() if key not in taken and key not in flags}
 
     def command(context: typer.Context, strict: bool, verbose: bool, **values: Any) -> None:
-        for key in flags.keys() & values.keys():
-            if values[key] is None or values[key] is False or values[key] == []:
-                del values[key]
-            elif spelled(key, flags[key][1]).startswith("--no-"):
-                values[key] = False
         with session(strict, verbose=verbose) as terminal:
             for repeated in context.meta[_REPEATED]:
                 warn("NO_EFFECT", f"{repeated} is given more than once, and only the last counts")
-            function(terminal, **values)
+            function(terminal, **_keywords(values, flags))
 
     context = inspect.Parameter("context", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
     parameters = [context, *own, *(_parameter(key, *flag) for key, flag in flags.items())]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {one.name: one.annotation for one in parameters}
     app.command(name, cls=_GroupedOptions, help=function.__doc__, rich_help_panel=panel)(command)
+
+
+def _keywords(values: Mapping[str, Any], flags: Mapping[str, tuple[str | None, Flag]]) -> dict[str, Any]:
+    """A function's own parameters as they are, and the library's value for each flag that was given."""
+    keywords = {}
+    for key, value in values.items():
+        if key not in flags:
+            keywords[key] = value
+        elif value is not None and value is not False and value != []:
+            keywords[key] = from_command_line(key, flags[key][1], value)
+    return keywords
 
 
 def _parameter(key: str, title: str | None, flag: Flag) -> inspect.Parameter:

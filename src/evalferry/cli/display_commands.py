@@ -17,7 +17,7 @@ from evalferry.render.text import printable
 
 def _report(terminal: Terminal, paths: flags.Paths, out: flags.OutFile, **options: Any) -> None:
     """One HTML page, with the cases behind the numbers."""
-    terminal.answer(evalferry.report(paths, out, **flags.parsed(options)), printable(f"Wrote the report to {out}"))
+    terminal.answer(evalferry.report(paths, out, **options), printable(f"Wrote the report to {out}"))
 
 
 def _plot(
@@ -33,7 +33,7 @@ def _plot(
     """A figure for a paper, as .pdf, .svg or .png."""
     from evalferry.api.plot import draw
 
-    found, _ = draw(paths, out, kind, width, flags.parsed(options))
+    found, _ = draw(paths, out, kind=kind, width=width, options=options)
     terminal.answer(found, printable(f"Wrote the figure to {out}"))
 
 
@@ -44,6 +44,6 @@ def _table(terminal: Terminal, paths: flags.Paths, out: flags.OutFile, **options
 
 def add_to(app: typer.Typer) -> None:
     text = Flag(bool, "Leave out prompts, outputs and reasons.", names=("--no-text",))
-    add_command(app, "Show", "report", _report, {"Options": {"text": text, **LABELS}, **flags.comparing()})
-    add_command(app, "Show", "plot", _plot, flags.comparing())
-    add_command(app, "Show", "table", _table, {"Options": flags.DATASET, **flags.reading("rows")})
+    add_command(app, "Show", "report", _report, {"Options": {"text": text, **LABELS}, **flags.of_command("report")})
+    add_command(app, "Show", "plot", _plot, flags.of_command("plot"))
+    add_command(app, "Show", "table", _table, flags.of_command("table", scope="rows"))

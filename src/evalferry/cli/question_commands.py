@@ -24,7 +24,7 @@ def _compare(
     """Rates with intervals, paired tests, and gates for CI."""
     if all_pairs and form in ("json", "csv"):
         warn("NO_EFFECT", f"--all-pairs changes nothing here: it is for the formats that people read, not {form}")
-    found = evalferry.compare(paths, **flags.parsed(options))
+    found = evalferry.compare(paths, **options)
     terminal.answer(found, found.render(form, all_pairs=all_pairs))
 
 
@@ -57,13 +57,13 @@ def _plan(
     **options: Any,
 ) -> None:
     """How many items it takes to show a difference."""
-    found = evalferry.plan(paths or None, rate=rate, difference=difference, power=power, **flags.parsed(options))
+    found = evalferry.plan(paths or None, rate=rate, difference=difference, power=power, **options)
     terminal.answer(found, found.render(form))
 
 
 def _audit(terminal: Terminal, paths: flags.Paths, form: flags.Form = "table", **options: Any) -> None:
     """Check a judge against people's labels, and correct it."""
-    found = evalferry.audit(paths, **flags.parsed(options))
+    found = evalferry.audit(paths, **options)
     terminal.answer(found, found.render(form))
 
 
@@ -79,9 +79,8 @@ _SHEET = {
 
 
 def add_to(app: typer.Typer) -> None:
-    panel, reading = "Decide", flags.reading()
-    add_command(app, panel, "compare", _compare, flags.comparing())
-    add_command(app, panel, "threshold", _threshold, {"Options": flags.DATASET, **reading})
-    add_command(app, panel, "plan", _plan, {"The pilot": {**flags.DATASET, **flags.PAIRS, **flags.METRICS}, **reading})
-    audited = {"Auditing": {**_SHEET, **LABELS}, "What to compare": {**flags.DATASET, **flags.PAIRS}}
-    add_command(app, panel, "audit", _audit, {**audited, "Gates": flags.BOUNDS, **reading})
+    panel = "Decide"
+    add_command(app, panel, "compare", _compare, flags.of_command("compare"))
+    add_command(app, panel, "threshold", _threshold, flags.of_command("threshold"))
+    add_command(app, panel, "plan", _plan, flags.of_command("plan"))
+    add_command(app, panel, "audit", _audit, {"Auditing": {**_SHEET, **LABELS}, **flags.of_command("audit")})

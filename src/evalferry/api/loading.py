@@ -1,0 +1,62 @@
+"""From the inputs of a question to its tables of aligned runs."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from evalferry import progress
+from evalferry.analysis.request import EVERY_MODEL, Request, split_options
+from evalferry.analysis.tables import Table, tables_of
+from evalferry.diagnostics import EvalferryError, error, show, warn
+from evalferry.sources.discovery import Inputs
+from evalferry.sources.loader import Loader
+from evalferry.sources.registry import Reading
+
+
+class Loaded(NamedTuple):
+    request: Request
+    loader: Loader
+    tables: list[Table]
+
+
+def load(paths: Inputs, **keywords: Any) -> Loaded:
+    """Load the inputs, given any of `compare`'s keywords."""
+    request, source_options = split_options("compare", keywords)
+    return load_tables(paths, request, source_options)
+
+
+def load_tables(
+    paths: Inputs, request: Request, source_options: Mapping[str, Any], *, one_truth: bool = True
+) -> Loaded:
+    """Read the runs and align them by case. A keyword in `source_options` that no source declares is a TypeError.
+
+    Without `one_truth`, the runs of a table need not agree on their cases' labels.
+    """
+    options = dict(source_options)
+    only_source = options.pop("from_", None)
+    ambient = {"raw": False, "pair_by": request.pair_by, "threshold": request.thresholds.get(EVERY_MODEL)}
+    reading = Reading(options, scope="runs", only=only_source, ambient=ambient)
+    loader = Loader(paths, reading, request.dataset, EVERY_MODEL in request.thresholds)
+    _check_baseline(loader, request)
+    with progress.step("reading", 0, 2):
+        tables = tables_of(loader.runs(), request, one_truth=one_truth, pair_by=request.pair_by)
+    if not tables:  # the errors so far say why
+        raise EvalferryError()
+    warn_if_nothing_pooled(tables, request.by)
+    return Loaded(request=request, loader=loader, tables=tables)
+
+
+def warn_if_nothing_pooled(tables: list[Table], by: str | None) -> None:
+    """Warn if --by neither pools nor renames, because each value has one run, which is already named after it."""
+    if by and all(run.factors.get(by) == run.label for table in tables for run in table.members):
+        warn("NO_EFFECT", f"--by changes nothing here: each {by} has only one run")
+
+
+def _check_baseline(loader: Loader, request: Request) -> None:
+    """Refuse a misspelt baseline before the runs are read, where their labels are known that early."""
+    baseline = request.baseline
+    if baseline is None or request.by or request.together:
+        return
+    labels = loader.labels()
+    if labels and not any(baseline == label or str(baseline).startswith(f"{label} ") for label in labels):
+        known = ", ".join(map(show, labels[:30]))
+        raise error("NO_SUCH_RUN", f"--baseline: no run is called {show(baseline)}; there are {known}")
