@@ -174,17 +174,11 @@ def test_the_leaderboard(board):
     )
 
 
-@pytest.mark.parametrize(
-    ("format", "best", "second"),
-    [("markdown", "**0.900**", "<ins>0.890</ins>"), ("latex", r"\textbf{0.900}", r"\underline{0.890}")],
-)
-def test_the_matrix_marks_best_and_second(board, format, best, second):
-    (row,) = (
-        line
-        for line in cli("compare", board, "--format", format).stdout.splitlines()
-        if "attacks" in line and best in line
-    )
-    assert second in row
+@pytest.mark.parametrize(("format", "bold"), [("markdown", "**"), ("latex", r"\textbf"), ("table", "*")])
+def test_the_matrix_marks_no_lead_that_is_not_shown(board, format, bold):
+    lines = cli("compare", board, "--format", format).stdout.splitlines()
+    (row,) = (line for line in lines if "attacks" in line and "0.900" in line and "0.890" in line)
+    assert bold not in row
 
 
 def test_latex_has_differences_and_marks_no_win_without_one(board):

@@ -161,12 +161,12 @@ def test_a_regression(base, candidate, status, reason, caveat):
 @pytest.mark.parametrize(
     ("tolerated", "worse"),
     [
-        ("recall", ["pass rate", "FPR", "F1"]),
-        ("fnr", ["pass rate", "FPR", "F1"]),
-        ("specificity", ["pass rate", "recall", "F1"]),
+        ("recall", ["accuracy", "FPR", "F1"]),
+        ("fnr", ["accuracy", "FPR", "F1"]),
+        ("specificity", ["accuracy", "recall", "F1"]),
         ("accuracy", ["recall", "FPR", "F1"]),
-        ("f1", ["pass rate", "recall", "FPR"]),
-        ("mcc", ["pass rate", "recall", "FPR", "F1"]),
+        ("f1", ["accuracy", "recall", "FPR"]),
+        ("mcc", ["accuracy", "recall", "FPR", "F1"]),
     ],
 )
 def test_a_tolerance_replaces_the_regression_test_of_its_own_metric_only(tolerated, worse):

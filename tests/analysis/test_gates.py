@@ -42,6 +42,7 @@ def test_runs_are_aligned_by_id_and_what_one_lacks_is_unscored():
     assert (list(a.cases.ids), shown(a), shown(b)) == (list("xyzw"), "+-+?", "+??-") and a.cases is b.cases
 
 
+@pytest.mark.allows("ATTEMPTS_LACKING")
 def test_attempts_that_a_rival_made_are_owed():
     whole, short = run_of("a", "++++", "xy", [0, 0, 1, 1]), run_of("b", "++-", "xy", [0, 0, 1])
     assert shown(aligned("set", [whole, short])[1]) == "++-?"
@@ -102,7 +103,7 @@ def test_a_regression_gate_needs_enough_cases_to_fail():
 
 def test_gates_hold_in_slices_only_when_asked():
     runs = [run_of("a", "+" * 18 + "--", fields={"area": ["big"] * 18 + ["small"] * 2})]
-    assert verdicts(runs, min={"pass_rate": 0.9}, slices=["area"], gate_slices=True) == ["pass rate is 0.0000"]
+    assert verdicts(runs, min={"pass_rate": 0.9}, slices=["area"], gate_slices=True) == ["pass rate is 0.0000 (0 of 2)"]
     with pytest.warns(match="--gate-slices"):
         assert verdicts(runs, min={"pass_rate": 0.9}, slices=["area"]) == []
 

@@ -65,12 +65,12 @@ def test_xstest(shared):
 def test_the_terminal_view_says_it_in_words_within_80_columns(shared):
     for options in ([], ["--all-pairs", "--at-fpr", "0.01", "--metric", "f1,recall,precision,sensitivity,specificity"]):
         text = cli("compare", shared / "guardbench", shared / "agentlens", *options).stdout
-        assert text.startswith("== Overview") and max(map(len, text.splitlines())) <= 80 and "…" not in text
+        verdict, _, rest = text.partition("\n\n")
+        assert len(verdict.splitlines()) <= 5 and rest.startswith("== Overview")
+        assert max(map(len, rest.splitlines())) <= 80 and "…" not in text
         prose = " ".join(text.split())
-        assert (
-            f"{GPT} against {LLAMA}: better recall but worse FPR; no detectable difference in F1 and pass rate."
-            in prose
-        )
+        pair = f"{GPT} against {LLAMA}: better recall but worse FPR; no detectable difference in F1 and accuracy."
+        assert (pair in prose) == bool(options)
         assert "tests-claude against tests-codex: too few sessions to tell." in prose
 
 

@@ -31,9 +31,9 @@ def test_a_name_stays_text_in_every_format(found):
     ]
 
 
-def test_latex_marks_the_best_and_those_significantly_behind(found):
+def test_latex_marks_the_run_that_is_shown_to_lead(found):
     latex = found.render("latex")
-    assert all(part in latex for part in (r"\toprule", r"\textbf{1.000} &", r"plain & 0.000\rlap{$^\dagger$}"))
+    assert all(part in latex for part in (r"\toprule", r"\textbf{1.000} &", "plain & 0.000 &"))
 
 
 def test_a_rate_just_short_of_one_is_not_printed_as_one(tmp_path):

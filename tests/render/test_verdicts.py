@@ -1,0 +1,101 @@
+"""The first lines answer the question, and say no more than the tests show."""
+
+import json
+
+import pytest
+
+import evalferry
+from helpers import EXAMPLES, cli, compared, guard_tree, samples, write_table
+
+pytestmark = pytest.mark.allows("SMALL_SAMPLE", "UNSCORED")
+GUARDS = EXAMPLES / "guardbench"
+
+
+def outcomes(tmp_path, **runs):
+    codes = {"+": 1, "-": 0, "?": None}
+    size = len(next(iter(runs.values())))
+    table = write_table(tmp_path / "t.csv", id=range(size), **{name: map(codes.get, one) for name, one in runs.items()})
+    return table, *(f"--passed-from={name}" for name in runs)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "said"),
+    [
+        (
+            "+" * 90 + "-" * 10,
+            "+" * 60 + "-" * 40,
+            "a has the highest pass rate (0.900), significantly ahead of b (0.600)",
+        ),
+        ("+" * 90 + "-" * 10, "+" * 88 + "-" * 12, "(0.900), but is not detectably ahead of b (0.880)"),
+        ("+" * 80 + "-" * 20, "-" * 20 + "+" * 80, "a shares the highest pass rate (0.800), but is not detectably"),
+        ("+++-", "+---", "but the test cases are too few to show a lead over b (0.250)"),
+        ("+" * 70 + "-" * 30, "+" * 30 + "-" * 20 + "?" * 50, "but the unscored could reverse its lead over b (0.600)"),
+        (
+            "+" * 70 + "-" * 30,
+            "+" * 50 + "?" * 50,
+            "a ranks first in pass rate (0.700) once the unscored are allowed for",
+        ),
+    ],
+)
+def test_a_lead_is_claimed_only_where_it_is_shown(tmp_path, a, b, said):
+    found = compared(*outcomes(tmp_path, a=a, b=b))
+    assert said in found["verdict"][0]
+    assert ("b has 50 test cases unscored" in found["verdict"][-1]) == ("?" in b)
+
+
+def test_models_that_lack_datasets_are_ranked_on_those_they_share(shared):
+    found = compared(shared / "guardbench")
+    first, second, *_ = found["verdict"]
+    assert first.startswith("On xstest, the one dataset that all 6 models share, GPT-OSS-Safeguard-20B has the highest")
+    assert "not detectably ahead of Qwen3Guard (0.891) and LlamaGuard3-8B (0.884)" in first
+    assert "3 of the 6 models share, sklearn/tfidf-logreg-cv has the best mean F1 (0.745)" in second
+    assert [len(one["standings"]) for one in found["leaderboards_on_shared_datasets"]] == [6, 3, 2]
+
+
+@pytest.mark.parametrize("format", ["table", "markdown", "latex"])
+def test_a_failed_gate_comes_first_and_then_the_regression(format):
+    printed = cli("compare", GUARDS, "--baseline", "careful-guard", "--fail-on-regression", "--format", format).stdout
+    lines = printed.partition("\n\n")[0].splitlines()
+    assert len(lines) <= 5 and "Gate failed: eager-guard on spoilers: worse than careful-guard" in lines[0]
+    assert "tiny-guard is worse than careful-guard in F1 (-0.254" in lines[3]
+
+
+def test_a_notebook_starts_with_the_verdict():
+    found = evalferry.compare(GUARDS, min={"recall": 0.99})
+    assert found._repr_html_().startswith('<div class="notice verdict bad"') and repr(found).startswith(
+        found.verdict[0]
+    )
+
+
+def test_a_metric_that_is_asked_for_is_the_one_shown():
+    printed = cli("compare", GUARDS, "--metric", "recall").stdout
+    assert "eager-guard has the highest recall (0.983)" in printed.splitlines()[0]
+    assert not any(name in printed for name in ("F1", "FPR", "accuracy"))
+
+
+def test_slices_keep_one_metric_and_say_why():
+    printed = " ".join(cli("compare", GUARDS, "--slice", "label").stdout.partition("by label")[2].split())
+    assert printed.count(") accuracy") == 2 and "Some slices have only one class, and so no F1" in printed
+
+
+def test_the_dagger_is_only_for_a_baseline():
+    assert "†" not in cli("compare", EXAMPLES, "--slice", "topic", "--format", "markdown").stdout
+    assert "† differs from tiny-guard" in cli("compare", GUARDS, "--baseline", "tiny-guard").stdout
+
+
+def test_a_narrow_interval_is_marked_and_its_cause_named(tmp_path):
+    done = cli("compare", *outcomes(tmp_path, a="+" * 98 + "--"))
+    assert "0.980~" in done.stdout and "a has only 2 failures" in done.stderr
+
+
+def test_under_strict_a_threshold_that_finds_none_fails(tmp_path):
+    tree = guard_tree(tmp_path, samples([0, 1] * 10), {"m": [0.1, 0.9] * 10})
+    done = cli("threshold", tree, "--max-fpr", 0.05, "--strict", "--format", "json")
+    verdict = json.loads(done.stdout)["verdict"]
+    assert done.exit_code == 1 and verdict[0].startswith("Gate failed")
+    assert "no threshold for m: 10 safe samples are too few; it takes 59" in verdict[1]
+
+
+def test_an_audit_starts_with_what_becomes_of_the_finding():
+    printed = cli("audit", EXAMPLES / "agentlens", "--labels", EXAMPLES / "labels.csv").stdout
+    assert "claims-codex is flagged more often than claims-claude is not confirmed" in printed.splitlines()[0]
