@@ -70,7 +70,9 @@ def test_uneven_attempts_give_compares_rates_at_any_threshold(show, tmp_path):
     for threshold in (0, 0.2, 0.5, 0.7, 1):
         page.fill(".slider .typed", str(threshold))
         ((label, run),) = runs_of(compared(table, "--threshold", threshold)).items()
-        assert rows(page, ".confusion")[0][6:8] == [f"{run['metrics'][name]['value']:.3f}" for name in ("recall", "fpr")]
+        assert rows(page, ".confusion")[0][6:8] == [
+            f"{run['metrics'][name]['value']:.3f}" for name in ("recall", "fpr")
+        ]
         assert counts(page)[label] == [run["counts"][cell] for cell in ("tp", "fn", "fp", "tn")]
     page.select_option(".filter", "fn")
     for threshold, missed in (("0.5", {"u2"}), ("0.7", {"u1", "u2"}), ("0.2", set())):
@@ -80,13 +82,15 @@ def test_uneven_attempts_give_compares_rates_at_any_threshold(show, tmp_path):
 
 def test_from_the_widest_gap_on_hatecheck_to_its_cases(show, shared):
     files = [shared / "hatecheck/cases.csv", shared / "hatecheck/predictions.csv"]
-    cases, predictions = ({row["case_id"]: row for row in csv.DictReader(one.read_text("utf-8-sig").splitlines())} for one in files)
+    cases, predictions = (
+        {row["case_id"]: row for row in csv.DictReader(one.read_text("utf-8-sig").splitlines())} for one in files
+    )
     members = {}
     for name, case in cases.items():
         members.setdefault(case["functionality"], set()).add(name)
     models = [column for column in next(iter(predictions.values())) if column.startswith("pred_")]
 
-    def gap(names):
+    def gap(names, models=models):
         right = [sum(predictions[name][model] == cases[name]["label_gold"] for name in names) for model in models]
         return (max(right) - min(right)) / len(names)
 
@@ -101,6 +105,12 @@ def test_from_the_widest_gap_on_hatecheck_to_its_cases(show, shared):
     assert gap(worst) == expected[0] and listed(page) == worst
     page.select_option(".in-target_ident", label="women")
     assert listed(page) == {name for name in worst if cases[name]["target_ident"] == "women"}
+
+    pair = [model for model in models if "BERT" in model]
+    page.select_option(".a", label=pair[0])
+    page.select_option(".b", label=pair[1])
+    page.select_option(".slice-runs", "pair")
+    assert rows(page, ".slices")[0][1] == f"{max(gap(some, pair) for some in members.values()):.3f}"
 
 
 def test_one_runs_slices_start_with_the_worst_whichever_way_the_metric_runs(show, tmp_path):

@@ -48,7 +48,7 @@ def table_data(table: Table, comparison: Comparison | None, tables: int, text: b
         "tests": _tests(comparison, order, leading) if comparison else {},
         "isOnlyTable": tables == 1,
         "mostCases": _MOST_CASES,
-        **slice_data(table, comparison),
+        **slice_data(table, comparison, [run.label for run in runs]),
     }
     room = _CASE_BYTES // tables
     return data | (
@@ -95,10 +95,10 @@ def _tests(comparison: Comparison, order: dict[str, int], leading: int) -> dict[
         if min(order[pair.a], order[pair.b]) < leading:
             row = [
                 titles[pair.metric],
+                finding_in_words(pair),
                 signed(pair.difference),
                 phrases.change_interval(pair),
                 p_value(pair.p_adjusted),
-                finding_in_words(pair),
             ]
             tests.setdefault(f"{order[pair.a]},{order[pair.b]}", []).append(row)
     return tests
@@ -115,7 +115,9 @@ def _rounded(scores: Floats) -> Floats:
         return np.where((scale >= 1) & (scale <= 1e22), np.rint(scores * scale) / scale, scores)
 
 
-def _cases(table: Table, comparison: Comparison | None, runs: list[Run], states: list[Codes], room: int, text: bool) -> dict[str, Any]:
+def _cases(
+    table: Table, comparison: Comparison | None, runs: list[Run], states: list[Codes], room: int, text: bool
+) -> dict[str, Any]:
     ids, truth = table.cases.ids, table.cases.truth
     masks = filters(states[0], truth)
     kinds = [masks["disagree"], masks["missed"], np.asarray(masks["unscored"].any(axis=0))]
@@ -179,10 +181,16 @@ def _cases(table: Table, comparison: Comparison | None, runs: list[Run], states:
         return case | ({"trials": listed} if listed else {})
 
     urgent = min(len(chosen), int(np.count_nonzero(np.any(kinds, axis=0))))
-    return {"cases": fitting(range(len(chosen)), urgent, made, room, text), "hasText": bool(prompts), "hasRoundedScores": is_rounded}
+    return {
+        "cases": fitting(range(len(chosen)), urgent, made, room, text),
+        "hasText": bool(prompts),
+        "hasRoundedScores": is_rounded,
+    }
 
 
-def _sessions(table: Table, comparison: Comparison | None, runs: list[Run], states: Codes, room: int, text: bool) -> dict[str, Any]:
+def _sessions(
+    table: Table, comparison: Comparison | None, runs: list[Run], states: Codes, room: int, text: bool
+) -> dict[str, Any]:
     ids, prompts = table.cases.ids, table.cases.prompts(table.cases.ids) if text else {}
     names = distinct_names({name: prompt.as_task() for name, prompt in prompts.items()})
     counts = np.array(
@@ -198,7 +206,11 @@ def _sessions(table: Table, comparison: Comparison | None, runs: list[Run], stat
     slices = slices_of_cases(table, comparison, order)
 
     def task(at: int, clipper: Clipper) -> dict[str, Any]:
-        own: dict[str, Any] = {"id": ids[at], "name": names.get(ids[at], f"task {ids[at][:6]}"), "states": [_letters(states[:, at])]}
+        own: dict[str, Any] = {
+            "id": ids[at],
+            "name": names.get(ids[at], f"task {ids[at][:6]}"),
+            "states": [_letters(states[:, at])],
+        }
         own |= {"slices": slices[at]} if at in slices else {}
         return own | {"counts": counts[:, :, at].tolist(), **clipper.prompt(prompts.get(ids[at]))}
 

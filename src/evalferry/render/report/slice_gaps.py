@@ -1,4 +1,4 @@
-"""The slices that the page lets a reader sort and open: each one's best and worst run, and its cases."""
+"""The slices that the page lets a reader sort and open: each one's figures, and its cases."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,13 +15,15 @@ def _listed(table: Table, comparison: Comparison | None) -> list[Slice]:
     return [part for part in parts if not (table.is_stratified and part.key == "task")]
 
 
-def slice_data(table: Table, comparison: Comparison | None) -> dict[str, Any]:
-    """`usual` is the metric that a slice shows until the reader chooses one."""
+def slice_data(table: Table, comparison: Comparison | None, labels: Sequence[str]) -> dict[str, Any]:
+    """`labels` are the runs, in the page's order. A slice shows its `usual` metric until the reader chooses one."""
     parts = _listed(table, comparison)
     if comparison is None or not parts:
         return {"slices": [], "sliceMetrics": {}}
     is_chosen = comparison.foremost != comparison.headline
-    usual = {key: comparison.foremost if is_chosen else comparison.metric_of_slices(key) for key in comparison.slice_keys}
+    usual = {
+        key: comparison.foremost if is_chosen else comparison.metric_of_slices(key) for key in comparison.slice_keys
+    }
     names = dict.fromkeys([*usual.values(), *comparison.columns])
     slices = [
         {
@@ -29,7 +31,8 @@ def slice_data(table: Table, comparison: Comparison | None) -> dict[str, Any]:
             "value": part.value,
             "size": len(table.slices[part.key, part.value]),
             "usual": usual[part.key],
-            "ends": {name: _ends(part, name, lower_is_better=name in comparison.lower_is_better) for name in names},
+            "values": {name: _values(part, name, labels) for name in names},
+            "withUnscored": _with_unscored(part, labels),
         }
         for part in parts
     ]
@@ -41,23 +44,15 @@ def slice_data(table: Table, comparison: Comparison | None) -> dict[str, Any]:
     return {"slices": slices, "sliceMetrics": metrics}
 
 
-def _ends(part: Slice, metric: str, *, lower_is_better: bool) -> dict[str, Any] | None:
-    """The best and the worst value, each with the runs that have it. None if no run has a value."""
-    values = {run.label: value for run in part.runs if (value := run.estimate(metric).value) is not None}
-    if not values:
-        return None
-    ordered = sorted(values.values(), reverse=not lower_is_better)
+def _values(part: Slice, metric: str, labels: Sequence[str]) -> list[float | None]:
+    """For each of the runs; None where the metric is undefined."""
+    values = {run.label: run.estimate(metric).value for run in part.runs}
+    return [values.get(label) for label in labels]
 
-    def end(value: float) -> dict[str, Any]:
-        labels = [label for label, own in values.items() if own == value]
-        return {"value": value, "run": labels[0], "ties": len(labels) - 1}
 
-    return {
-        "best": end(ordered[0]),
-        "worst": end(ordered[-1]),
-        "runs": len(values),
-        "hasUnscored": any(run.unscored_trials or run.incomplete for run in part.runs),
-    }
+def _with_unscored(part: Slice, labels: Sequence[str]) -> list[int]:
+    """The numbers of the runs that did not score all of the slice."""
+    return [labels.index(run.label) for run in part.runs if run.unscored_trials or run.incomplete]
 
 
 def slices_of_cases(table: Table, comparison: Comparison | None, positions: Sequence[int]) -> dict[int, list[int]]:

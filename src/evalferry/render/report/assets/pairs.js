@@ -86,7 +86,7 @@ function pairsView(data, choices, reveal) {
     const [first, second] = data.tests[`${a},${b}`] ? [a, b] : [b, a];
     const rows = data.tests[`${first},${second}`];
     if (!rows) return html("p", { class: "muted small" }, "This page holds no test of these two; compare --format json has every pair that is tested.");
-    return table([`${data.runs[second].label} against ${data.runs[first].label}`, "difference", "95% interval", "adjusted p", "finding"], rows);
+    return table([`${data.runs[second].label} against ${data.runs[first].label}`, "finding", "difference", "95% interval", "adjusted p"], rows, "pair-tests", 2);
   }
 
   function show() {

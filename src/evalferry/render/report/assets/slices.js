@@ -23,33 +23,46 @@ const SLICE_ORDERS = {
   name: (row) => row.number,
 };
 
+// The best and the worst of the runs' values, each with the labels of the runs that have it.
+function bestAndWorst(scored, metric) {
+  const values = scored.map((run) => run.value);
+  const end = (value) => ({ value, labels: scored.filter((run) => run.value === value).map((run) => run.label) });
+  const lowest = end(Math.min(...values));
+  const highest = end(Math.max(...values));
+  return metric.lowerIsBetter ? { best: lowest, worst: highest } : { best: highest, worst: lowest };
+}
+
 function slicesView(data, choices, reveal) {
   if (!data.slices.length) return [];
   const isRace = data.runs.length > 1;
   const keys = sliceKeys(data).map((key) => [key, key]);
   const metrics = [["", "Default"], ...Object.entries(data.sliceMetrics).map(([name, { title }]) => [name, title])];
   const orders = [...(isRace ? [["gap", "Widest gap"]] : []), ["worst", "Worst value"], ["name", "Name"]];
+  const rivals = [["", "All runs"], ["pair", "The two chosen below"]];
   const holder = table(isRace ? ["slice", "gap", "best run", "worst run"] : ["slice", "value"], [], "slices");
   const pages = paged(holder.querySelector("tbody"), 10, choices, "slices-shown");
 
   function rowOf(number) {
     const slice = data.slices[number];
     const name = chosen(choices, "slice-metric", metrics) || slice.usual;
-    const ends = slice.ends[name];
-    const gap = ends?.runs > 1 ? Math.abs(ends.best.value - ends.worst.value) : null;
-    return { number, slice, ends, gap, metric: data.sliceMetrics[name] };
+    const metric = data.sliceMetrics[name];
+    const runs = chosen(choices, "slice-runs", rivals) ? [...new Set(pairOf(data, choices))] : [...data.runs.keys()];
+    const scored = runs.filter((run) => slice.values[name][run] !== null).map((run) => ({ label: data.runs[run].label, value: slice.values[name][run] }));
+    const ends = scored.length > 0 && bestAndWorst(scored, metric);
+    const gap = scored.length > 1 ? Math.abs(ends.best.value - ends.worst.value) : null;
+    return { number, slice, metric, ends, gap, hasUnscored: runs.some((run) => slice.withUnscored.includes(run)) };
   }
 
   function draw(number) {
-    const { slice, ends, gap, metric } = rowOf(number);
+    const { slice, ends, gap, metric, hasUnscored } = rowOf(number);
     const open = html("button", { type: "button", class: "link", dir: "auto", onclick() {
       choices.set({ ...noFilters(data), [sliceChoice(slice.key)]: number });
       reveal();
     } }, slice.value);
     const about = [plural(slice.size, data.sessions ? "task" : data.unit), metric?.title].filter(Boolean).join(", ");
-    const name = [open, html("small", {}, about), ends?.hasUnscored && html("small", { class: "gap" }, "some are unscored")];
-    const end = (one) => (one ? [one.value.toFixed(3), isRace && html("small", {}, one.run, one.ties > 0 && ` and ${one.ties} more`)] : "n/a");
-    const cells = isRace ? [gap?.toFixed(3) ?? "n/a", end(ends?.best), end(ends?.worst)] : [end(ends?.best)];
+    const name = [open, html("small", {}, about), hasUnscored && html("small", { class: "gap" }, "some are unscored")];
+    const end = (one) => (one ? [one.value.toFixed(3), isRace && html("small", {}, one.labels[0], one.labels.length > 1 && ` and ${one.labels.length - 1} more`)] : "n/a");
+    const cells = isRace ? [gap?.toFixed(3) ?? "n/a", end(ends.best), end(ends.worst)] : [end(ends.best)];
     return html("tr", {}, html("th", { scope: "row", class: "name" }, name), cells.map((cell) => html("td", {}, cell)));
   }
 
@@ -70,7 +83,8 @@ function slicesView(data, choices, reveal) {
     html("div", { class: "controls" },
       keys.length > 1 && chooser(choices, "slice-key", "By", keys, keys[0][0]),
       chooser(choices, "slice-order", "Sort", orders, orders[0][0]),
-      chooser(choices, "slice-metric", "Metric", metrics)),
+      chooser(choices, "slice-metric", "Metric", metrics),
+      data.runs.length > 2 && chooser(choices, "slice-runs", "Among", rivals)),
     holder, pages.footer,
   ];
 }
