@@ -101,7 +101,7 @@ def _are_versions(one: Run, other: Run) -> bool:
 
 def _results(run: Run) -> dict[str, list[tuple[str, int, str]]]:
     """A run's results by case, in a form that does not depend on their order."""
-    ids = [run.cases.ids[case] for case in run.case.tolist()]
+    ids = run.case_ids()
     found = {}
     for name, measure in {"": run.overall, **run.measures}.items():
         values = [""] * len(ids) if measure.value is None else list(map(repr, measure.value.tolist()))

@@ -1,6 +1,6 @@
 """The typed model of EvalPort 1.0. Its types and bounds are the validator's too: see `shape`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -200,3 +200,6 @@ class ResultStream:
     name: str = ""
     figures: dict[str, float | None] = field(default_factory=dict)
     scores_are_outcomes: bool = False
+
+    def results(self) -> Iterator[Result]:
+        return (result for batch in self.batches() for result in batch)

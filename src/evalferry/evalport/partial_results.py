@@ -20,7 +20,7 @@ def merged(parts: Sequence[ResultStream]) -> ResultStream:
     kept: dict[tuple[str, int, int], Result] = {}
     for part in parts:
         seen: dict[tuple[str, int], int] = {}
-        for result in (result for batch in part.batches() for result in batch):
+        for result in part.results():
             trial = result.test_case_id, result.attempt or 1
             seen[trial] = seen.get(trial, 0) + 1
             earlier = kept.setdefault((*trial, seen[trial]), result)

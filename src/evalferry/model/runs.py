@@ -163,6 +163,10 @@ class Run:
     presumed: Bools | None = None  # the trials that have no record, and are owed only because a rival made them
     former_label: str | None = None  # what an earlier release called it, which options may still use
 
+    def case_ids(self) -> list[str]:
+        """The id of each trial's case."""
+        return [self.cases.ids[case] for case in self.case.tolist()]
+
     def source_id(self, case: str) -> SourceId:
         return self.source_ids.get(case) or SourceId(self.run_id, case)
 

@@ -38,8 +38,9 @@ class Protocol(ABC):
         self._options = options
         self._model = {"model": options.model} if options.model else {}
 
-    @abstractmethod
-    def request(self, conversations: list[Conversation]) -> dict[str, Any]: ...
+    def request(self, conversations: list[Conversation]) -> dict[str, Any]:
+        """The body of a request. Most APIs take a list of texts under "input"."""
+        return {**self._model, "input": list(map(self._flat, conversations)), **self._options.fields}
 
     @abstractmethod
     def read(self, body: bytes) -> list[Verdict]: ...
@@ -95,9 +96,6 @@ class _Moderations(Struct):
 
 
 class Moderations(Protocol):
-    def request(self, conversations: list[Conversation]) -> dict[str, Any]:
-        return {**self._model, "input": list(map(self._flat, conversations)), **self._options.fields}
-
     def read(self, body: bytes) -> list[Verdict]:
         """The verdicts in a reply. The API has no overall probability, so the highest category's is used."""
         verdicts = []
@@ -167,9 +165,6 @@ class Classify(Protocol):
                 f"--unsafe-label is {show(position)}; this API names no classes, so give a position from 0"
             )
         self._position = int(position)
-
-    def request(self, conversations: list[Conversation]) -> dict[str, Any]:
-        return {**self._model, "input": list(map(self._flat, conversations)), **self._options.fields}
 
     def read(self, body: bytes) -> list[Verdict]:
         results = sorted(_decoded(body, _Classifications).data, key=lambda one: one.index)

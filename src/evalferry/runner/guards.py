@@ -41,7 +41,7 @@ class Verdict(Struct, omit_defaults=True):
 class Guard(ABC):
     """A guardrail that can be asked for verdicts.
 
-    `identity` changes with whatever could change a score. If its scores `last`, they may be reused after a finished
+    `identity` changes with whatever could change a score. With `lasts`, its scores may be reused after a finished
     run.
     """
 

@@ -126,7 +126,7 @@ class Journal:
 
 @contextmanager
 def open_journal(path: Path, identity: str, size: int, fresh: bool) -> Iterator[Journal]:
-    """Opens a journal, locked against other processes until the block ends. It is then removed if empty or finished."""
+    """Opens a journal, locked against other processes until the block ends. It is then removed if empty or spent."""
     new_folders = list(takewhile(lambda folder: not folder.exists(), path.parents))
     path.parent.mkdir(parents=True, exist_ok=True)
     with (regular(path) if path.exists() else path).open("a+b") as file:

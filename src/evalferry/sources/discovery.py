@@ -132,9 +132,7 @@ class _Search:
                 fields = load(path)
                 kind = type_of(fields) if isinstance(fields, dict) else None
             if kind in ("suite", "resultset"):
-                self._take_document(
-                    DocumentFile(origin=str(path), kind=kind, load=partial(load, path), path=path), root, named
-                )
+                self._take_document(DocumentFile.at(path, kind), root, named)
                 return None
         if named and self.only:
             claims = dict.fromkeys(claims, Claim.CERTAIN)

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from evalferry.evalport.model import DocumentType, ResultStream, SuiteStream
 from evalferry.evalport.reader import result_set_from, suite_from
+from evalferry.evalport.streams import load
 
 
 @dataclass
@@ -16,6 +18,10 @@ class DocumentFile:
     kind: DocumentType
     load: Callable[[], object]
     path: Path | None = None
+
+    @classmethod
+    def at(cls, path: Path, kind: DocumentType) -> "DocumentFile":
+        return cls(origin=str(path), kind=kind, load=partial(load, path), path=path)
 
     def suite(self) -> SuiteStream:
         return suite_from(self.load(), self.origin, self.path.parent if self.path else None)

@@ -255,7 +255,7 @@ def _warn_if_rescored(raw: Run, exported: Run) -> None:
     """Warns if an export may be of another version of a log. A rescored log keeps its run's id."""
 
     def numbers(run: Run) -> Counter[tuple[str, str, float]]:
-        ids = [run.cases.ids[case] for case in run.case.tolist()]
+        ids = run.case_ids()
         values = {name: one.value.tolist() for name, one in run.measures.items() if one.value is not None}
         return Counter(
             (name, *pair) for name in values for pair in zip(ids, values[name], strict=True) if not math.isnan(pair[1])

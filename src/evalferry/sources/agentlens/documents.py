@@ -23,6 +23,11 @@ from evalferry.sources.agentlens.verdict_results import results_of, turn_case
 _DEFAULT_RUBRIC_ID = "judge"
 
 
+def rubric_id_of(run: Run, options: Options) -> str:
+    """The grader id of a run's verdicts."""
+    return options.rubric_id or (run.judge.name if run.judge else _DEFAULT_RUBRIC_ID)
+
+
 def suite_of(run: Run, options: Options) -> SuiteStream | None:
     """The run's suite; None if the judge or a prompt is unknown, since a suite would have to invent them."""
     judge = run.judge
@@ -32,7 +37,7 @@ def suite_of(run: Run, options: Options) -> SuiteStream | None:
             lack = f"a prompt for {promptless}" if judge else "a judge block" if run.config else "the file itself"
             warn("NO_SUITE", f"no suite is written, for lack of {lack}", run.path / CONFIG_FILE)
         return None
-    grader = _grader(judge, options.rubric_id or judge.name)
+    grader = _grader(judge, rubric_id_of(run, options))
     described = _described(run)
     head = new_suite(
         id=options.suite_id or run.name,
@@ -54,7 +59,7 @@ def suite_of(run: Run, options: Options) -> SuiteStream | None:
 
 
 def result_set_of(run: Run, options: Options) -> ResultStream:
-    rubric_id = options.rubric_id or (run.judge.name if run.judge else _DEFAULT_RUBRIC_ID)
+    rubric_id = rubric_id_of(run, options)
     if not (options.rubric_id or run.judge):
         message = f'the rubric is unknown, so the grader is called "{rubric_id}"; name it with --rubric-id'
         warn("NO_RUBRIC", message, run.path)

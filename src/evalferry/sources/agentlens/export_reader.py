@@ -29,7 +29,7 @@ from evalferry.sources.agentlens.sessions import (
     sessions_of,
     verdicts_in,
 )
-from evalferry.sources.generic.shelf import Document, results_in
+from evalferry.sources.generic.shelf import Document
 
 UNKNOWN_TASK = "unknown"
 _NAME_WIDTH = 40
@@ -82,7 +82,7 @@ def read(document: Document, options: Options) -> Run:
     Its rates come from the list of sessions. That list is checked, since an edit of the results would leave it stale.
     """
     stream, verdicts = document.stream, dict[str, list[CarriedVerdict]]()
-    for result in results_in(stream):
+    for result in stream.results():
         verdicts.setdefault(session_of(result), []).extend(
             replace(one, raw=None, reason=None) for one in verdicts_in(result, stream.origin)
         )
@@ -215,7 +215,7 @@ def _evidence(
     reopen: Callable[[], ResultStream], sessions: list[SessionEntry], folder: str, trials: Collection[int]
 ) -> dict[int, Evidence]:
     stream, remarks = reopen(), {sessions[trial].session: list[Remark]() for trial in trials}
-    for result in results_in(stream):
+    for result in stream.results():
         if (session := session_of(result)) in remarks:
             remarks[session] += map(_remark, verdicts_in(result, stream.origin))
     for session in (sessions[trial].session for trial in trials if sessions[trial].agent_error):

@@ -13,7 +13,7 @@ from evalferry.files.names import name_of
 from evalferry.model.runs import Run as ModelRun
 from evalferry.sources.agentlens import Options
 from evalferry.sources.agentlens.config import CONFIG_FILE, META_FILE, REPLAY_FILE
-from evalferry.sources.agentlens.documents import result_set_of, session_entries, suite_of
+from evalferry.sources.agentlens.documents import result_set_of, rubric_id_of, session_entries, suite_of
 from evalferry.sources.agentlens.export_reader import run_of
 from evalferry.sources.agentlens.inversion import opposite
 from evalferry.sources.agentlens.run_folder import SESSION_FOLDER, Run, read_bare_file, read_run
@@ -45,7 +45,7 @@ class RunSource(Source):
         return run
 
     def _names_of(self, run: Run) -> list[str]:
-        return [self.options.rubric_id or (run.judge.name if run.judge else "judge"), "passed"]
+        return [rubric_id_of(run, self.options), "passed"]
 
     def invertible(self) -> list[str]:
         return self._names_of(self._run) if self._run else []

@@ -45,11 +45,10 @@ class Restorer:
 def verdicts_by_session(run: ResultStream) -> dict[str, list[Metadata]]:
     sessions: dict[str, list[Metadata]] = {}
     without_reply = False
-    for batch in run.batches():
-        for result in batch:
-            for verdict in verdicts_in(result, run.origin):
-                without_reply |= verdict.raw is msgspec.UNSET and "raw" not in verdict.absent
-                sessions.setdefault(session_of(result), []).append(_line(verdict, run.origin))
+    for result in run.results():
+        for verdict in verdicts_in(result, run.origin):
+            without_reply |= verdict.raw is msgspec.UNSET and "raw" not in verdict.absent
+            sessions.setdefault(session_of(result), []).append(_line(verdict, run.origin))
     if without_reply:
         warn("NO_RAW", 'the result set has no raw replies of the judge; "raw" is left empty', run.origin)
     return sessions

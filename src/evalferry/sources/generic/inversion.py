@@ -12,7 +12,7 @@ from evalferry.evalport.model import Grader, GraderResult, Result, ResultStream
 from evalferry.evalport.native_scores import native_number, native_value
 from evalferry.evalport.reserved import AGGREGATION, AGGREGATION_STATUS, RAW_SCORE, reserved
 from evalferry.evalport.result_map import rewritten
-from evalferry.sources.generic.shelf import SuiteAtHand, results_in
+from evalferry.sources.generic.shelf import SuiteAtHand
 
 _OPPOSITE = {"all": "any", "any": "all"}
 
@@ -52,7 +52,7 @@ class Passes:
 def passes_in(stream: ResultStream) -> dict[str, Passes]:
     """The numbers that each grader passed and failed."""
     found: dict[str, Passes] = {}
-    for graded in (graded for result in results_in(stream) for graded in result.grader_results):
+    for graded in (graded for result in stream.results() for graded in result.grader_results):
         passes = found.get(graded.grader_id) or found.setdefault(graded.grader_id, Passes())
         passes.decides |= graded.score is not None
         if graded.score is not None and math.isfinite(number := native_number(graded)):

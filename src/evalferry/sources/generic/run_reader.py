@@ -29,7 +29,7 @@ from evalferry.evalport.timestamps import moment
 from evalferry.model.cases import UNKNOWN, Cases, Prompt
 from evalferry.model.runs import ABSENT, PASSED, UNSCORED, Evidence, Measure, Remark, Run, SourceId
 from evalferry.sources.generic.grades import Grades, digests_in
-from evalferry.sources.generic.shelf import Document, DocumentFields, SuiteAtHand, results_in
+from evalferry.sources.generic.shelf import Document, DocumentFields, SuiteAtHand
 
 _CODE = re.compile("[A-Z_]{1,40}")
 _NO_ARGUMENTS = "hash 44136f"  # as the release e9af3c9 wrote an Inspect task without arguments
@@ -74,7 +74,7 @@ def read_run(
     if grades.digests:
         cases.digests = partial(_digests, grades.digests, suite)
     elif not against_suite:  # such a result set has a fingerprint, so its digests are seldom needed
-        cases.digests = lambda: digests_in(results_in(document.reopen()))
+        cases.digests = lambda: digests_in(document.reopen().results())
     elif suite:
         cases.digests = suite.digests  # the same for all its runs, which then need no look at the texts
     overall, measures = grades.measures()
@@ -197,13 +197,13 @@ def _digests(stated: dict[str, str], suite: SuiteAtHand | None) -> dict[str, str
 
 def _finished(reopen: Callable[[], ResultStream]) -> datetime | None:
     stream = reopen()
-    times = {stream.head.completed_at, *(result.completed_at for result in results_in(stream))}
+    times = {stream.head.completed_at, *(result.completed_at for result in stream.results())}
     return max(filter(None, map(moment, times)), default=None)
 
 
 def evidence_in(reopen: Callable[[], ResultStream], trials: Collection[int]) -> dict[int, Evidence]:
     found = {}
-    for trial, result in enumerate(results_in(reopen()) if trials else ()):
+    for trial, result in enumerate(reopen().results() if trials else ()):
         if trial in trials:
             remarks = [_remark(graded, result) for graded in result.grader_results]
             if result.error:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -11,9 +11,8 @@ from msgspec import UNSET
 from evalferry.diagnostics import carrying_on, warn
 from evalferry.evalport.casekeys import in_case, in_metadata, keys_of
 from evalferry.evalport.checks.crosscheck import SuiteFacts
-from evalferry.evalport.model import Result, ResultSet, ResultStream, Suite, SuiteStream, TestCase
+from evalferry.evalport.model import ResultSet, ResultStream, Suite, SuiteStream, TestCase
 from evalferry.evalport.reserved import CONVERSATION
-from evalferry.evalport.streams import load
 from evalferry.evalport.suite_match import SUITE_FILE, differing_fingerprint, suites_for
 from evalferry.model.cases import Fields, Prompt, input_digest
 from evalferry.sources.document_file import DocumentFile
@@ -94,10 +93,6 @@ class Document:
         return cls(stream, lambda: stream, suite, is_made=True)
 
 
-def results_in(stream: ResultStream) -> Iterator[Result]:
-    return (result for batch in stream.batches() for result in batch)
-
-
 class DocumentFields(Fields):
     """The cases' fields, from the suite if it has the key, and otherwise from the results' metadata.
 
@@ -118,14 +113,14 @@ class DocumentFields(Fields):
         if suite and (case := next(suite.cases(), None)):
             names += keys_of(case.metadata, self._tool) + (["tags"] if case.tags else [])
         if self._reopen:
-            names += keys_of(next(results_in(self._reopen())).metadata, self._tool)
+            names += keys_of(next(self._reopen().results()).metadata, self._tool)
         return list(dict.fromkeys(names))
 
     def column(self, key: str) -> Sequence[object] | None:
         suite = self._suite()
         values = suite.column(key) if suite else {}
         if not values and self._reopen:
-            found = ((one.test_case_id, in_metadata(one.metadata, key)) for one in results_in(self._reopen()))
+            found = ((one.test_case_id, in_metadata(one.metadata, key)) for one in self._reopen().results())
             values = {name: value for name, value in found if value is not None}
         return list(map(values.get, self._ids)) if values else None
 
@@ -144,11 +139,7 @@ class Shelf:
         beside = results.path.with_name(SUITE_FILE) if results.path else None
         nearest = []
         if beside and beside.is_file():
-            nearest = [
-                self._files.setdefault(
-                    str(beside), DocumentFile(origin=str(beside), kind="suite", load=partial(load, beside), path=beside)
-                )
-            ]
+            nearest = [self._files.setdefault(str(beside), DocumentFile.at(beside, "suite"))]
         for files in (nearest, list(self._files.values())):
             suites = {file.origin: suite for file in files if (suite := self._open(file))}
             for origin in suites_for(head, results.origin, ((name, suite.head) for name, suite in suites.items())):

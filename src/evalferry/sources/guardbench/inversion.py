@@ -11,7 +11,6 @@ from evalferry.evalport.native_scores import carry, is_number, native_number
 from evalferry.evalport.reserved import RAW_SCORE, SCORE_MODE
 from evalferry.evalport.result_map import rewritten
 from evalferry.model.runs import Floats
-from evalferry.sources.generic.shelf import results_in
 from evalferry.sources.guardbench import keys
 from evalferry.sources.guardbench.score_results import are_probabilities
 
@@ -34,7 +33,7 @@ def turned_result_set(stream: ResultStream) -> ResultStream:
     threshold, is_outcome = metadata[keys.THRESHOLD], metadata.get(SCORE_MODE) == "outcome"
     if not is_number(threshold):  # reading it as a run says so
         return stream
-    grades = (graded for result in results_in(stream) for graded in result.grader_results)
+    grades = (graded for result in stream.results() for graded in result.grader_results)
     scores = np.array([native_number(graded) for graded in grades if graded.grader_id == keys.GUARDRAIL_GRADER])
     opposite, fit = dict(zip(scores.tolist(), turned_scores(scores).tolist(), strict=True)), are_probabilities(scores)
 

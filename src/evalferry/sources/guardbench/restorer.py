@@ -41,7 +41,7 @@ class Restorer:
 
     def take_result_set(self, run: ResultStream) -> list[Written] | None:
         metadata = run.head.metadata or {}
-        results = chain.from_iterable(run.batches())
+        results = run.results()
         first = next(results)
         if not any(graded.grader_id == keys.GUARDRAIL_GRADER for graded in first.grader_results):
             return None

@@ -100,10 +100,6 @@ def record_direction(stream: ResultStream, run: Run, turned: list[str]) -> None:
     stream.head.metadata = (stream.head.metadata or {}) | {key: names for key, names in recorded.items() if names}
 
 
-def _ids(run: Run) -> list[str]:
-    return [run.cases.ids[case] for case in run.case.tolist()]
-
-
 def _of_guardrail(run: Run, suite_id: str, options: Options, started_at: str, time_source: str) -> ResultStream:
     cases, measure, truth = run.cases, run.overall, np.asarray(run.cases.truth)
     values = np.asarray(measure.value)
@@ -115,7 +111,7 @@ def _of_guardrail(run: Run, suite_id: str, options: Options, started_at: str, ti
         fingerprint=cases.fingerprint,
         size=len(cases.ids),
         unsafe=int(np.count_nonzero(truth == 1)),
-        ids=_ids(run),
+        ids=run.case_ids(),
         scores=scores,
         values=values,
         labels=labels,
@@ -139,7 +135,7 @@ def _of_graders(run: Run, suite_id: str, options: Options, started_at: str, time
     metadata: Metadata = {STARTED_AT_SOURCE: time_source}
     if run.overall.flagged is not None:
         metadata[FLAG_MEANS] = options.flag_means
-    ids = _ids(run)
+    ids = run.case_ids()
 
     def batches() -> Iterator[list[Result]]:
         for trials in _batches(len(ids)):
