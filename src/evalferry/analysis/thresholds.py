@@ -18,6 +18,7 @@ class Threshold(Struct):
     """`fpr` and `recall` are what it gives on `dataset`, and `fitted_on` is where it was chosen.
 
     Without a threshold, `reason` says why; if for lack of safe samples, `needed` says how many would do.
+    `flags_nothing` says that no score of `dataset` is above the threshold, so that it is of no use there.
     """
 
     dataset: str
@@ -32,6 +33,7 @@ class Threshold(Struct):
     unscored: int = 0
     needed: int | None = None
     reason: str | None = None
+    flags_nothing: bool = False
 
 
 class _Fit(NamedTuple):
@@ -91,6 +93,7 @@ def _applied(table: Table, run: Run, fit: _Fit, fitted_on: str) -> Threshold:
         found.threshold, found.reason = None, "hard labels have no threshold"
         return found
     measure = classified(np.asarray(run.overall.value), np.asarray(run.cases.truth)[run.case], fit.threshold)
+    found.flags_nothing = bool(scored.any() and not (np.asarray(run.overall.value) > fit.threshold).any())
     rescored, samples = replace(run, overall=measure), Samples(table)
 
     def rate(metric: Metric, flagged: str, cleared: str) -> Interval | None:

@@ -1,5 +1,6 @@
 """`evalferry.report`: one self-contained HTML page."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from evalferry.files.output import Output
 from evalferry.options import PathLike, Paths, as_list
 from evalferry.render.question_blocks import audit_blocks
 from evalferry.render.report.page import CONFIDENCE, Contents, Part, page, page_data
+from evalferry.render.report.redaction import Redaction
 from evalferry.sources.discovery import Inputs
 
 _USUAL_FPR = 0.05
@@ -32,7 +34,8 @@ def report(
 ) -> Comparisons:
     """Write the page for what `compare` finds with the same options, and return that.
 
-    Without `text`, the page holds no prompt, conversation, output or reason. With `labels`, it shows the audit too.
+    Without `text`, the page holds no prompt, conversation, output or reason, and those that serve as names get
+    aliases, in what is returned too. With `labels`, it shows the audit too.
     """
     sheets = [Path(path) for path in as_list(labels)]
     if grader is not None and not sheets:
@@ -43,6 +46,14 @@ def report(
         output = Output([*loader.inputs(), *sheets])
         output.rehearse(Path(out))
         benches = labelled_benches(tables, grader, sheets) if sheets else []
+        redaction = Redaction(
+            tables, [path for path in as_list(paths) if isinstance(path, str | os.PathLike)], text=text
+        )
+        for table in [*tables, *(bench.table for bench in benches)]:
+            redaction.rename(table)
+        request.baseline = redaction.label(request.baseline)
+        for member in (member for bench in benches for member in bench.members):
+            member.run.cases = redaction.cases(member.run.cases)
         audits = [audit_of(bench, Request(baseline=request.baseline, by=request.by), False)[0] for bench in benches]
         if sheets and request.gated:
             warn("NO_EFFECT", "a report's gates are on the judge's own rates; audit gates the corrected ones")
@@ -56,13 +67,15 @@ def report(
         if any(run.is_classifier and run.overall.meaning == "positive score" for run in part.table.runs):
             rates = [rate for rate in request.at_fpr if rate] or [_USUAL_FPR]
             part.thresholds = {rate: thresholds_of([part.table], rate, CONFIDENCE) for rate in rates}
+        part.audits = [one for one in audits if one.name in (part.table.name, f"{part.table.name}, {one.judge}")]
+        part.table = replace(part.table, cases=redaction.cases(part.table.cases))
 
     with progress.step("writing", 1, 2):
         data = page_data(parts, text)  # before the warnings are listed, since reading the cases may add some
     gates = [check for check in found.gates if check.gate != "--strict"]
     found = replace(found, gates=gates + strict_check(True), warnings=current_log().so_far())
     audit = list(audit_blocks(audits, False, text)) if audits else []
-    notices = found._gate_lines(), found.warnings
+    notices = list(map(redaction.sentence, found._gate_lines())), redaction.diagnostics(found.warnings)
     html = page(Contents(parts, found.comparisons, found._board, request.metrics, *notices, audit, text), data)
     with output.open(Path(out)) as file:
         file.write(html.encode("utf-8", "replace"))

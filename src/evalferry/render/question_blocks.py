@@ -27,9 +27,14 @@ def thresholds_grid(found: Sequence[Threshold], max_fpr: float) -> Grid:
         low, high = limits or (None, None)
         return phrases.estimate_cell(Estimate(value, low, high))
 
+    def threshold(one: Threshold) -> Cell:
+        if one.flags_nothing:
+            return Cell(f"{one.threshold!r} (flags nothing)", style="gap")
+        return Cell("none" if one.threshold is None else repr(one.threshold))
+
     rows: list[list[Cell | str]] = [
         [
-            *(one.run, "none" if one.threshold is None else repr(one.threshold)),
+            *(one.run, threshold(one)),
             *(cell(one.fpr, one.fpr_interval), cell(one.recall, one.recall_interval), f"{one.unscored:,}"),
         ]
         for one in sorted(found, key=lambda one: -(one.recall or 0))
@@ -42,6 +47,8 @@ def thresholds_grid(found: Sequence[Threshold], max_fpr: float) -> Grid:
         f"{'Each run' if len(runs) == len(found) > 1 else ', '.join(runs)}: {reason}."
         for reason, runs in reasons.items()
     ]
+    if useless := [one.run for one in found if one.flags_nothing]:
+        notes.append(f"Do not deploy the threshold of {', '.join(useless)}: no score here is above it.")
     if broken := [one.run for one in found if one.fpr_interval and one.fpr_interval[0] > max_fpr]:
         notes.append(f"The bound does not hold here for {', '.join(broken)}.")
     return Grid(["run", "threshold", "FPR", "recall", "unscored"], rows, notes=notes)
@@ -114,7 +121,7 @@ def audit_blocks(audits: Sequence[Audit], brief: bool, text: bool = True) -> Ite
         ]
         yield Grid(["run", "recall", "specificity", "kappa"], agreement, caption="The judge against the labels")
         telling = [pair for pair in audit.pairs if pair.fate != "no finding" or not brief or len(audit.pairs) <= 3]
-        yield from (Sentence(_fate(pair, audit.unit)) for pair in telling)
+        yield from (Sentence(fate_in_words(pair, audit.unit)) for pair in telling)
         if len(telling) < len(audit.pairs):
             yield Sentence(
                 f"In {plural(len(audit.pairs) - len(telling), 'other pair')}, "
@@ -144,7 +151,7 @@ def _said(pair: Pair) -> str:
     return f"{finding_in_words(pair)} ({change}, p {'' if '<' in p else '= '}{p})"
 
 
-def _fate(pair: AuditedPair, unit: str) -> str:
+def fate_in_words(pair: AuditedPair, unit: str) -> str:
     if pair.fate == "not corrected":
         return f"{pair.b} against {pair.a}: not corrected, for lack of labels or of scored {unit}s in common."
     verdict = {"missed a difference": "the judge missed a difference", "no finding": "no difference is shown"}

@@ -2,47 +2,50 @@
 
 import base64
 import hashlib
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from html import escape
 from importlib.resources import files
-from pathlib import PurePath
 from string import Template
+from typing import NamedTuple
 from urllib.parse import quote
 
 from evalferry import progress
 from evalferry._version import __version__
+from evalferry.analysis.audit.corrected_rates import Audit
 from evalferry.analysis.leaderboard import Leaderboard
-from evalferry.analysis.results import Comparison
+from evalferry.analysis.results import Comparison, Estimate
 from evalferry.analysis.tables import Table
 from evalferry.analysis.thresholds import Threshold
-from evalferry.diagnostics import Diagnostic
+from evalferry.diagnostics import Diagnostic, plural, some_of
 from evalferry.render import html, phrases
 from evalferry.render.blocks import Block, Conclusions, Grid, Heading, Notices, Sentence
 from evalferry.render.comparison_blocks import footnotes, section
 from evalferry.render.matrices import leaderboard_grid, slice_grids
-from evalferry.render.question_blocks import guarantee, thresholds_grid
+from evalferry.render.question_blocks import fate_in_words, guarantee, thresholds_grid
 from evalferry.render.report.data import table_data
 from evalferry.render.report.excerpts import encoded
 from evalferry.render.text import number
 
 CONFIDENCE = 0.95
-_SCRIPTS = ("dom.js", "charts.js", "thresholds.js", "pairs.js", "slices.js", "cases.js", "sessions.js", "views.js")
+_SCRIPTS = ("dom.js", "charts.js", "thresholds.js", "pairs.js", "slices.js", "cases.js", "sessions.js", "views.js", "narrow.js")
 _MOST_CARDS = 8
 _MOST_RUNS_IN_FULL = 6
-_LOCAL_FOLDERS = re.compile(r"(?<![\w/.:-])/(?:[^/\s]+/)+(?=[^/\s]+/[^/\s]+)")
-_QUOTED = re.compile(r'"(?:\\.|[^"\\])*(?:"|$)')
+_UNCORRECTED = (
+    '<p class="notice uncorrected">The figures and findings below take the judge at its word. '
+    'Cite those of <a href="#view=audit">the audit</a>, which corrects them with people\'s labels.</p>'
+)
 
 
 @dataclass
 class Part:
-    """One table, with what the report adds to its comparison: thresholds by their bound, and its runs by engine."""
+    """One table, with what the report adds to its comparison: thresholds by their bound, runs by engine, audits."""
 
     table: Table
     comparison: Comparison | None
     thresholds: dict[float, list[Threshold]] = field(default_factory=dict)
     by_engine: tuple[Comparison, list[Diagnostic]] | None = None
+    audits: list[Audit] = field(default_factory=list)
 
 
 @dataclass
@@ -76,15 +79,15 @@ def page(contents: Contents, data: str) -> str:
     views = [("overview", "Overview", _overview(contents))]
     views += [(f"table-{at}", part.table.name, _part(part, at, contents)) for at, part in enumerate(contents.parts)]
     if contents.audit:
-        views.append(("audit", "Audit of the judge", html.write(contents.audit)))
-    gates = [_LOCAL_FOLDERS.sub("", line) for line in contents.gates]
+        graders = list(dict.fromkeys(audit.judge for part in contents.parts for audit in part.audits))
+        views.append(("audit", f"Audit of {some_of(graders)}", html.write(contents.audit)))
     return Template(_asset("page.html")).substitute(
         style=_asset("report.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         about=escape(" ".join(footnotes(contents.comparisons))),
         caution="The cases may hold harmful text." if contents.text else "Prompts, outputs and reasons are left out.",
-        notices=html.write([Notices(gates, [_for_others(one, contents.text) for one in contents.diagnostics])]),
+        notices=html.write([Notices(contents.gates, contents.diagnostics)]),
         options="".join(f'<option value="{key}">{escape(title)}</option>' for key, title, _ in views),
         views="\n".join(
             f'<section id="{key}" class="view"><h2 tabindex="-1">{escape(title)}</h2>{body}</section>'
@@ -92,15 +95,6 @@ def page(contents: Contents, data: str) -> str:
         ),
         data=data,
         version=__version__,
-    )
-
-
-def _for_others(note: Diagnostic, text: bool) -> Diagnostic:
-    """The page gets mailed: it names no local folder, and without text it quotes nothing from inside a file."""
-    quotes_a_file = note.file and (note.line or note.path or note.severity == "error")
-    message = _QUOTED.sub('"\u2026"', note.message) if quotes_a_file and not text else note.message
-    return replace(
-        note, file=note.file and "/".join(PurePath(note.file).parts[-2:]), message=_LOCAL_FOLDERS.sub("", message)
     )
 
 
@@ -113,23 +107,55 @@ def _overview(contents: Contents) -> str:
     board = html.write([leaderboard_grid(contents.board)]) if contents.board.rows else ""
     for name in places if board else ():
         board = board.replace(f"class=name>{escape(name)}</th>", f"class=name>{link(name)}</th>")
-    if len(contents.comparisons) > _MOST_CARDS:
+    audited = {part.table.name for part in contents.parts if part.audits}
+    unaudited = [one for one in contents.comparisons if one.name not in audited]
+    cards = [_audit_card(audit, link(part.table.name)) for part in contents.parts for audit in part.audits]
+    if board and audited:
+        board = _UNCORRECTED + board
+    if len(unaudited) > _MOST_CARDS:
         in_board = {one.name for one, _ in contents.board.rows}
-        others = "".join(f"<li>{link(one.name)}</li>" for one in contents.comparisons if one.name not in in_board)
-        return board + (others and f'<h3>{"Other tables" if board else "Tables"}</h3><ul class="lines">{others}</ul>')
-    cards = []
-    for one in contents.comparisons:
+        others = "".join(f"<li>{link(one.name)}</li>" for one in unaudited if one.name not in in_board)
+        others = others and f'<h3>{"Other tables" if board or cards else "Tables"}</h3><ul class="lines">{others}</ul>'
+        return f'<div class="cards">{"".join(cards)}</div>{board}{others}'
+    for one in unaudited:
         blocks = list(section(one, one.runs, one.pairs, True, False))
         shown = [block for block in blocks if isinstance(block, Conclusions | Sentence) or one.kind == "together"]
         about = f'<h3>{link(one.name)}</h3><p class="muted small">{escape(phrases.scope(one))}</p>'
-        cards.append(f'<article class="card">{about}{_forest(one)}{html.write(shown)}</article>')
-    return f'{board}<div class="cards">{"".join(cards)}</div>'
+        cards.append(f'<article class="card">{about}{_comparison_forest(one)}{html.write(shown)}</article>')
+    shown_cards = f'<div class="cards">{"".join(cards)}</div>'
+    return shown_cards + board if audited else board + shown_cards
 
 
-def _forest(comparison: Comparison) -> str:
-    """As SVG strokes, which a printer keeps where it drops backgrounds."""
+def _audit_card(audit: Audit, title: str) -> str:
+    """In the place of the judge's own rates and findings, which people's labels may not confirm."""
+    labels = plural(sum(run.labelled for run in audit.runs), "label")
+    about = f'<a href="#view=audit">Audit</a> of the grader <b>{escape(audit.judge)}</b>, with {labels}'
+    rows = [_ForestRow(run.label, run.corrected, unscored=f"{run.unscored:,}") for run in audit.runs]
+    telling = [pair for pair in audit.pairs if pair.fate != "no finding" or len(audit.pairs) == 1]
+    lines = [fate_in_words(pair, audit.unit) for pair in telling]
+    if rest := len(audit.pairs) - len(telling):
+        lines.append(f"In {plural(rest, 'other pair' if telling else 'pair')}, no difference is shown.")
+    forest = _forest(rows, "corrected flag rate with 95% interval")
+    findings = html.write([Conclusions([], detailed=False, others=lines)])
+    return f'<article class="card"><h3>{title}</h3><p class="muted small">{about}</p>{forest}{findings}</article>'
+
+
+class _ForestRow(NamedTuple):
+    label: str
+    estimate: Estimate
+    unscored: str
+
+
+def _comparison_forest(comparison: Comparison) -> str:
     name, runs = comparison.foremost, comparison.ranked(comparison.runs)
-    estimates = [run.estimate(name) for run in runs]
+    way = "lower" if name in comparison.lower_is_better else "higher"
+    rows = [_ForestRow(run.label, run.estimate(name), unscored=phrases.unscored(run)) for run in runs]
+    return _forest(rows, f"{comparison.title_of(name)} with 95% interval; {way} is better")
+
+
+def _forest(runs: list[_ForestRow], title: str) -> str:
+    """Each run's value and interval as SVG strokes, which a printer keeps where it drops backgrounds."""
+    estimates = [run.estimate for run in runs]
     seen = [value for one in estimates for value in (one.value, one.low, one.high) if value is not None]
     lowest, highest = min([0, *seen]), max([1, *seen])
     rows = []
@@ -139,18 +165,13 @@ def _forest(comparison: Comparison) -> str:
         )
         marks = "" if found.low is None else f'<line class="range" x1="{low}" x2="{high}" y1="50%" y2="50%"/>'
         marks += "" if found.value is None else f'<circle cx="{value}" cy="50%" r="4"/>'
-        gap = (
-            f' <span class="gap small">{phrases.unscored(run)} unscored</span>' if phrases.unscored(run) != "0" else ""
-        )
+        gap = f' <span class="gap small">{run.unscored} unscored</span>' if run.unscored != "0" else ""
         rows.append(
             f'<span class="name">{escape(run.label)}{gap}</span>'
             f'<svg class="track" role="img" aria-label="{" to ".join(phrases.limits(found) or ["no interval"])}">'
             f'<line class="rule" x1="0" x2="100%" y1="50%" y2="50%"/>{marks}</svg><span>{number(found.value)}</span>'
         )
-    way = "lower" if name in comparison.lower_is_better else "higher"
-    head = (
-        f'<span class="muted small head">{escape(comparison.title_of(name))} with 95% interval; {way} is better</span>'
-    )
+    head = f'<span class="muted small head">{escape(title)}</span>'
     axis = (
         f'<span class="axis muted small" aria-hidden="true"><span>{lowest:.3g}</span><span>{highest:.3g}</span></span>'
     )
@@ -177,12 +198,13 @@ def _part(part: Part, place: int, contents: Contents) -> str:
     if part.by_engine:
         blocks += [Heading("By engine"), *_tested(part.by_engine[0])]
         blocks += [Sentence(f"Warning: {one.message}.") for one in part.by_engine[1]]
-    shown = html.write(blocks)
+    shown = (_UNCORRECTED if part.audits else "") + html.write(blocks)
     for max_fpr, found in part.thresholds.items():
         folded = html.write([thresholds_grid(found, max_fpr), Sentence(guarantee(max_fpr, CONFIDENCE))])
-        shown += (
-            f"<details><summary>Thresholds to deploy, for an FPR of at most {max_fpr:g}</summary>{folded}</details>"
-        )
+        summary = f"Thresholds to deploy, for an FPR of at most {max_fpr:g}"
+        if useless := [one.run for one in found if one.flags_nothing]:
+            summary += f" (nothing is flagged for {some_of(useless)})"
+        shown += f"<details><summary>{escape(summary)}</summary>{folded}</details>"
     if group and group.description:
         shown += f'<h3>Rubric</h3><blockquote class="prose" dir="auto">{escape(group.description.strip())}</blockquote>'
     fallback = '<noscript><p class="notice">The curves and the cases need JavaScript.</p></noscript>'
