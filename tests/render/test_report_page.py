@@ -66,7 +66,7 @@ def test_a_warning_names_its_run(show, tmp_path, options):
         run = agent_run(tmp_path / "in" / name, {"session_01": [verdict(1)], "session_02": [outage(1), verdict(2)]})
         with next(run.glob("session_01/judge*.jsonl")).open("a", encoding="utf-8") as file:
             file.write('{"turn": 2, "cut')
-    page = show(tmp_path / "in", *options)
+    page = show(tmp_path / "in", *options, status=1)
     warnings = page.text_content("#warnings")
     assert "first-run/session_01" in warnings and "second-run/session_01" in warnings
     assert str(tmp_path) not in page.content()
@@ -128,3 +128,17 @@ def test_no_text_hides_system_prompts(show, tmp_path, options):
     assert "SECRET" in show(tmp_path / "in", *options).text_content("#warnings")
     page = show(tmp_path / "in", *options, "--no-text")
     assert "SECRET" not in page.content() and "system prompt" in page.text_content("#warnings")
+
+
+def test_the_page_starts_with_the_verdict_and_then_the_warnings(show):
+    page = show(EXAMPLES, "--min", "recall=0.7", status=1)
+    lines = evalferry.compare(EXAMPLES, min={"recall": 0.7}).verdict
+    assert lines[0].startswith("Gate failed") and page.locator(".verdict.bad li").all_text_contents() == lines
+    assert [one.get_attribute("id") for one in page.locator("main > .notice").all()][1:] == ["gates", "warnings"]
+    assert words(page.inner_text("main")).startswith(lines[0])
+
+
+def test_with_labels_the_verdict_is_the_audits(show, tmp_path):
+    lines = evalferry.audit(AUDITED[0], labels=AUDITED[2]).verdict
+    assert "is not confirmed" in lines[0] and show(*AUDITED).locator(".verdict li").all_text_contents() == lines
+    assert evalferry.report(AUDITED[0], tmp_path / "other.html", labels=AUDITED[2]).verdict == lines

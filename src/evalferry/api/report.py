@@ -1,13 +1,17 @@
 """`evalferry.report`: one self-contained HTML page."""
 
 import os
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from msgspec import structs
+
 from evalferry import progress
-from evalferry.analysis.audit.corrected_rates import audit_of
+from evalferry.analysis.audit.corrected_rates import Audit, audit_of
 from evalferry.analysis.comparisons import comparisons_of
+from evalferry.analysis.leaderboard import Leaderboard
 from evalferry.analysis.request import Request
 from evalferry.analysis.results import Comparison
 from evalferry.analysis.tables import Table, pool
@@ -19,12 +23,28 @@ from evalferry.api.loading import load
 from evalferry.diagnostics import Diagnostic, current_log, logging_to, public, usage_error, warn
 from evalferry.files.output import Output
 from evalferry.options import PathLike, Paths, as_list
+from evalferry.render.leads import findings_of
 from evalferry.render.question_blocks import audit_blocks
+from evalferry.render.question_verdicts import audit_findings
 from evalferry.render.report.page import CONFIDENCE, Contents, Part, page, page_data
 from evalferry.render.report.redaction import Redaction
 from evalferry.sources.discovery import Inputs
 
 _USUAL_FPR = 0.05
+
+
+@dataclass(frozen=True, repr=False)
+class _AuditedComparisons(Comparisons):
+    """Where a table has an audit, the verdict gives the audit's findings in the place of the judge's own."""
+
+    _audits: Sequence[Audit] = ()
+    _unaudited: Sequence[Comparison] = ()
+
+    def _findings(self) -> Sequence[str]:
+        gates = ["The gates are on the judge's own rates; `evalferry audit` gates the corrected ones."]
+        is_gated = any(check.gate != "--strict" for check in self.gates)
+        others = findings_of(list(self._unaudited), Leaderboard()) if self._unaudited else []
+        return [*(gates if is_gated and self.passed else []), *audit_findings(self._audits), *others]
 
 
 @public
@@ -74,9 +94,26 @@ def report(
         data = page_data(parts, text)  # before the warnings are listed, since reading the cases may add some
     gates = [check for check in found.gates if check.gate != "--strict"]
     found = replace(found, gates=gates + strict_check(True), warnings=current_log().so_far())
-    audit = list(audit_blocks(audits, False, text)) if audits else []
-    notices = list(map(redaction.sentence, found._gate_lines())), redaction.diagnostics(found.warnings)
-    html = page(Contents(parts, found.comparisons, found._board, request.metrics, *notices, audit, text), data)
+    if audits:
+        unaudited = [part.comparison for part in parts if part.comparison and not part.audits]
+        found = _AuditedComparisons(**vars(found), _audits=audits, _unaudited=unaudited)
+    shown = replace(
+        found,
+        gates=[structs.replace(check, reason=redaction.sentence(check.reason)) for check in found.gates],
+        warnings=redaction.diagnostics(found.warnings),
+    )
+    contents = Contents(
+        verdict=shown._verdict(),
+        parts=parts,
+        comparisons=found.comparisons,
+        board=found._board,
+        asked=request.metrics,
+        gates=shown._gate_lines(),
+        diagnostics=shown.warnings,
+        audit=list(audit_blocks(audits, brief=False, text=text)) if audits else [],
+        text=text,
+    )
+    html = page(contents, data)
     with output.open(Path(out)) as file:
         file.write(html.encode("utf-8", "replace"))
     return found

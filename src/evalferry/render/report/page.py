@@ -19,7 +19,7 @@ from evalferry.analysis.tables import Table
 from evalferry.analysis.thresholds import Threshold
 from evalferry.diagnostics import Diagnostic, plural, some_of
 from evalferry.render import html, phrases
-from evalferry.render.blocks import Block, Conclusions, Grid, Heading, Notices, Sentence
+from evalferry.render.blocks import Block, Conclusions, Grid, Heading, Notices, Sentence, Verdict
 from evalferry.render.comparison_blocks import footnotes, section
 from evalferry.render.matrices import leaderboard_grid, slice_grids
 from evalferry.render.question_blocks import fate_in_words, guarantee, thresholds_grid
@@ -50,6 +50,7 @@ class Part:
 
 @dataclass
 class Contents:
+    verdict: Verdict
     parts: list[Part]
     comparisons: list[Comparison]
     board: Leaderboard
@@ -87,7 +88,7 @@ def page(contents: Contents, data: str) -> str:
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         about=escape(" ".join(footnotes(contents.comparisons))),
         caution="The cases may hold harmful text." if contents.text else "Prompts, outputs and reasons are left out.",
-        notices=html.write([Notices(contents.gates, contents.diagnostics)]),
+        notices=html.write([contents.verdict, Notices(contents.gates, contents.diagnostics)]),
         options="".join(f'<option value="{key}">{escape(title)}</option>' for key, title, _ in views),
         views="\n".join(
             f'<section id="{key}" class="view"><h2 tabindex="-1">{escape(title)}</h2>{body}</section>'
