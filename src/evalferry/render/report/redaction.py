@@ -38,14 +38,16 @@ def _is_taken_from(name: str, texts: Iterable[str]) -> bool:
     return bool(bare) and any(bare in text if len(bare) >= _SHORTEST_EXCERPT else bare == text for text in bare_texts)
 
 
-def _id_aliases(table: Table) -> dict[str, str]:
+def _id_aliases(table: Table, ids_were_chosen: bool) -> dict[str, str]:
     """If any id of the table may be a text, all of them are replaced."""
     ids = table.cases.ids
     if table.is_stratified:  # a task's id is a hash, and then the start of its system prompt
         return {name: name.partition(" ")[0] for name in ids if " " in name}
-    are_texts = not all(map(_IDENTIFIER.fullmatch, ids)) or any(
-        _is_taken_from(name, (text for _, text in prompt.turns))
-        for name, prompt in table.cases.prompts(set(ids)).items()
+    prompts = table.cases.prompts(set(ids))
+    are_texts = (
+        (ids_were_chosen and not prompts)  # the column of the inputs may be the very one that was chosen
+        or not all(map(_IDENTIFIER.fullmatch, ids))
+        or any(_is_taken_from(name, (text for _, text in prompt.turns)) for name, prompt in prompts.items())
     )
     return {name: _alias("case", name) for name in ids} if are_texts else {}
 
@@ -91,16 +93,19 @@ def _names(tables: Iterable[Table]) -> Iterator[str]:
 
 
 class Redaction:
-    """`folders` are the paths that the user gave. With `text`, only local folders are taken out."""
+    """`folders` are the paths that the user gave. With `text`, only local folders are taken out.
 
-    def __init__(self, tables: Sequence[Table], folders: Iterable[str | os.PathLike[str]], *, text: bool) -> None:
+    `ids_were_chosen` says that the user named the column of the ids.
+    """
+
+    def __init__(self, tables: Sequence[Table], folders: Iterable[str | os.PathLike[str]], *, text: bool, ids_were_chosen: bool) -> None:
         self._tables, self._text = tables, text
         self._folders = [PurePath(os.path.abspath(folder)) for folder in folders]
         self._ids: dict[str, str] = {}
         self._settings: dict[str, str] = {}
         self._quotable: set[str] = set()
         if not text:
-            self._ids = {name: alias for table in tables for name, alias in _id_aliases(table).items()}
+            self._ids = {name: alias for table in tables for name, alias in _id_aliases(table, ids_were_chosen).items()}
             self._settings = _setting_aliases(run for table in tables for run in table.members)
             self._quotable = {json.dumps(self._name(name), ensure_ascii=False) for name in _names(tables)}
 
