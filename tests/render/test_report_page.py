@@ -9,7 +9,7 @@ import evalferry
 from helpers import EXAMPLES, agent_run, cli, guard_tree, outage, sample, samples, sessions, verdict
 from pages import listed, rows, words
 
-pytestmark = pytest.mark.allows("JUDGE_FAILURES", "FEW_LABELS")
+pytestmark = pytest.mark.allows("JUDGE_FAILURES", "FEW_LABELS", "SMALL_SAMPLE")
 AUDITED = (EXAMPLES / "agentlens", "--labels", EXAMPLES / "labels.csv")
 
 

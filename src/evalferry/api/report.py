@@ -67,7 +67,10 @@ def report(
         output.rehearse(Path(out))
         benches = labelled_benches(tables, grader, sheets) if sheets else []
         redaction = Redaction(
-            tables, [path for path in as_list(paths) if isinstance(path, str | os.PathLike)], text=text, ids_were_chosen=bool(options.get("id_from"))
+            tables,
+            [path for path in as_list(paths) if isinstance(path, str | os.PathLike)],
+            text=text,
+            ids_were_chosen=bool(options.get("id_from")),
         )
         for table in [*tables, *(bench.table for bench in benches)]:
             redaction.rename(table)

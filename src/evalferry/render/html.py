@@ -22,7 +22,7 @@ def _block(block: Block) -> str:
     match block:
         case Verdict(lines, status):
             mood = {"passed": " good", "failed": " bad", None: ""}[status]
-            return f'<div class="notice verdict{mood}" id="verdict">{_list(map(escape, lines))}</div>'
+            return f'<div class="notice verdict{mood}">{_list(map(escape, lines))}</div>'
         case Heading(text, level):
             return f"<h{level + 2}>{escape(text)}</h{level + 2}>"
         case Sentence(text, _):

@@ -28,7 +28,17 @@ from evalferry.render.report.excerpts import encoded
 from evalferry.render.text import number
 
 CONFIDENCE = 0.95
-_SCRIPTS = ("dom.js", "charts.js", "thresholds.js", "pairs.js", "slices.js", "cases.js", "sessions.js", "views.js", "narrow.js")
+_SCRIPTS = (
+    "dom.js",
+    "charts.js",
+    "thresholds.js",
+    "pairs.js",
+    "slices.js",
+    "cases.js",
+    "sessions.js",
+    "views.js",
+    "narrow.js",
+)
 _MOST_CARDS = 8
 _MOST_RUNS_IN_FULL = 6
 _UNCORRECTED = (

@@ -98,7 +98,9 @@ class Redaction:
     `ids_were_chosen` says that the user named the column of the ids.
     """
 
-    def __init__(self, tables: Sequence[Table], folders: Iterable[str | os.PathLike[str]], *, text: bool, ids_were_chosen: bool) -> None:
+    def __init__(
+        self, tables: Sequence[Table], folders: Iterable[str | os.PathLike[str]], *, text: bool, ids_were_chosen: bool
+    ) -> None:
         self._tables, self._text = tables, text
         self._folders = [PurePath(os.path.abspath(folder)) for folder in folders]
         self._ids: dict[str, str] = {}
