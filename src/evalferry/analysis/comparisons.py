@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from evalferry import progress
 from evalferry.analysis.cautions import warn_of_few_attempts, warn_of_oddity, warn_of_small_samples, warn_of_table
-from evalferry.analysis.estimates import Measuring
+from evalferry.analysis.estimates import Estimates
 from evalferry.analysis.findings import conclude
 from evalferry.analysis.metric_selection import Choice, check_names, choose, headline_of
 from evalferry.analysis.request import Request
@@ -54,13 +54,21 @@ def _comparison(table: Table, request: Request) -> Comparison:
         figures.oddity = warn_of_oddity(table, run, figures.estimate("auroc").value)
     lower = [name for name in choice.listed if not choice.metrics[name].higher_is_better]
     lower = [name for name in sorted(lower, key=lambda name: name != "fpr") if any(name in run.metrics for run in runs)]
-    headline = headline_of(table, choice)
     comparison = Comparison(
-        table.name, choice.kind, table.cases.unit, headline, choice.columns, defined, lower, runs, pairs
+        name=table.name,
+        kind=choice.kind,
+        unit=table.cases.unit,
+        headline=headline_of(table, choice),
+        columns=choice.columns,
+        defined=defined,
+        tested=choice.tested,
+        lower_is_better=lower,
+        runs=runs,
+        pairs=pairs,
+        size=table.cases.size,
+        unsafe=table.classes[1] if choice.kind == "guardrail" else None,
+        baseline=request.baseline if any(run.label == request.baseline for run in runs) else None,
     )
-    comparison.size, comparison.tested = table.cases.size, choice.tested
-    comparison.unsafe = table.classes[1] if choice.kind == "guardrail" else None
-    comparison.baseline = request.baseline if any(run.label == request.baseline for run in runs) else None
     if table.cluster is not None:
         comparison.cluster, comparison.clusters = request.cluster, len(np.unique(table.cluster))
 
@@ -70,7 +78,17 @@ def _comparison(table: Table, request: Request) -> Comparison:
             part = table.only(positions)
             runs, pairs, defined = _measure(part, choice, request, paired, len(table.slices))
             description = prompts[value].as_task() if key == "task" and value in prompts else None
-            comparison.slices.append(Slice(key, value, runs, pairs, description, headline_of(part, choice), defined))
+            comparison.slices.append(
+                Slice(
+                    key=key,
+                    value=value,
+                    runs=runs,
+                    pairs=pairs,
+                    description=description,
+                    headline=headline_of(part, choice),
+                    defined=defined,
+                )
+            )
     of_graders = {name for name, metric in choice.metrics.items() if metric.grader}
     for family in (comparison.pairs, [pair for part in comparison.slices for pair in part.pairs]):
         # What is only shown is a family of its own, so that --metric never moves a gate.
@@ -82,17 +100,17 @@ def _comparison(table: Table, request: Request) -> Comparison:
 def _measure(
     table: Table, choice: Choice, request: Request, paired: list[tuple[int, int]], alike: int
 ) -> tuple[list[RunFigures], list[Pair], list[str]]:
-    """`alike` is the number of such tables: one, or the slices of one."""
-    measuring = Measuring(table, choice, request, reuse=max(len(paired), len(table.runs)) * alike > _MANY_PAIRS)
+    """The figures, the pairs and the metrics that are defined. `alike` counts the slices, if this table is one."""
+    estimates = Estimates(table, choice, request, reuse=max(len(paired), len(table.runs)) * alike > _MANY_PAIRS)
     names = list(dict.fromkeys([*choice.tested, *request.metrics, *request.tolerance]))
     runs, pairs, work = [], [], len(table.runs) * 10 + len(paired)
     for done, run in enumerate(table.runs):
         progress.advance(f"comparing on {table.name}", done * 10, work)
-        runs.append(measuring.figures(run))
+        runs.append(estimates.figures(run))
     for done, (a, b) in enumerate(paired, len(table.runs) * 10):
         progress.advance(f"comparing on {table.name}", done, work)
-        pairs += measuring.pairs(table.runs[a], table.runs[b], names)
-    return runs, pairs, measuring.defined
+        pairs += estimates.pairs(table.runs[a], table.runs[b], names)
+    return runs, pairs, estimates.defined
 
 
 def _together(comparisons: list[Comparison], request: Request) -> Comparison:
@@ -109,5 +127,14 @@ def _together(comparisons: list[Comparison], request: Request) -> Comparison:
     columns = [name for name in request.metrics if any(name in run.metrics for run in runs)] or ["pass_rate"]
     baseline = request.baseline if any(run.label == request.baseline for run in runs) else None
     return Comparison(
-        "together", "together", "item", "pass_rate", columns, ["pass_rate"], [], runs, [], baseline=baseline
+        name="together",
+        kind="together",
+        unit="item",
+        headline="pass_rate",
+        columns=columns,
+        defined=["pass_rate"],
+        lower_is_better=[],
+        runs=runs,
+        pairs=[],
+        baseline=baseline,
     )

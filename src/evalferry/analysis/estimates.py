@@ -22,8 +22,8 @@ _WIDE = 0.3  # of the scale: an interval this wide leaves room for differences t
 _WORTH_FINDING = 0.1
 
 
-class Measuring:
-    """With `reuse`, bootstraps share their random numbers."""
+class Estimates:
+    """The figures and tests of one table or slice. With `reuse`, bootstraps share their random numbers."""
 
     def __init__(self, table: Table, choice: Choice, request: Request, reuse: bool = False) -> None:
         self._table, self._choice, self._request = table, choice, request
@@ -65,9 +65,20 @@ class Measuring:
         return [self._pair(a, b, name, change) for name in shared if (change := self.estimators[name].change(a, b))]
 
     def _pair(self, a: Run, b: Run, name: str, change: Change) -> Pair:
+        difference, low, high = change.interval or (None, None, None)
+        pair = Pair(
+            a.label,
+            b.label,
+            name,
+            difference=difference,
+            low=low,
+            high=high,
+            p=change.p,
+            method=change.method,
+            shared=change.shared,
+        )
         if change.interval is None:
-            return Pair(a.label, b.label, name, None, None, None, None, change.method, change.shared)
-        pair = Pair(a.label, b.label, name, *change.interval, change.p, change.method, change.shared)
+            return pair
         of_a, of_b = self._bounds[a, name], self._bounds[b, name]
         bounds = change.bounds or (of_a and of_b and (of_b[0] - of_a[1], of_b[1] - of_a[0]))
         pair.bounds = list(bounds) if bounds else None
@@ -109,7 +120,9 @@ def _counted(table: Table, run: Run, choice: Choice) -> RunFigures:
         scored = int(np.count_nonzero(np.bincount(run.case[measure.scored])))
         unscored = len(table.cases.ids) + table.beyond - scored
     unit = "test case" if choice.kind == "guardrail" and not run.is_classifier else table.cases.unit
-    figures = RunFigures(run.label, unit, scored, unscored, {}, counts, incomplete=run.partial)
+    figures = RunFigures(
+        run.label, unit=unit, scored=scored, unscored=unscored, metrics={}, counts=counts, incomplete=run.partial
+    )
     if run.is_classifier:
         flags = np.asarray(measure.flagged)[measure.scored] == 1
         counts |= Confusion.of(flags == (measure.outcome[measure.scored] == PASSED), flags)._asdict()
@@ -118,5 +131,7 @@ def _counted(table: Table, run: Run, choice: Choice) -> RunFigures:
     for name in choice.graders if len(run.measures) > 1 or choice.kind == "other" else ():
         if name in run.measures:
             own = np.bincount(run.measures[name].outcome, minlength=SKIPPED + 1).tolist()
-            figures.graders[name] = GraderCounts(sum(own[:UNSCORED]), own[UNSCORED], own[SKIPPED])
+            figures.graders[name] = GraderCounts(
+                scored=sum(own[:UNSCORED]), unscored=own[UNSCORED], skipped=own[SKIPPED]
+            )
     return figures

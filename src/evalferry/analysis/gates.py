@@ -40,20 +40,22 @@ class _Part:
     slice: str | None = None
 
     def fail(self, reason: str, run: str) -> GateCheck:
-        return GateCheck(self.gate, "failed", reason, self.comparison.name, run, self.slice)
+        return GateCheck(self.gate, "failed", reason, comparison=self.comparison.name, run=run, slice=self.slice)
 
     def pass_(self, reason: str, run: str, doubt: str | None = None) -> GateCheck:
         """A `doubt`, or a guardrail that behaves oddly, makes it a pass with a caveat."""
         oddity = next(one.oddity for one in self.comparison.runs if one.label == run)
         doubts = [one for one in (doubt, oddity and f"it {oddity}") if one]
         reason = f"{reason}, but {' and '.join(doubts)}" if doubts else reason
-        return GateCheck(self.gate, "passed", reason, self.comparison.name, run, self.slice, caveat=bool(doubts))
+        return GateCheck(
+            self.gate, "passed", reason, comparison=self.comparison.name, run=run, slice=self.slice, caveat=bool(doubts)
+        )
 
     def skipped(self, reason: str, run: str | None = None) -> GateCheck:
-        return GateCheck(self.gate, "skipped", reason, self.comparison.name, run, self.slice)
+        return GateCheck(self.gate, "skipped", reason, comparison=self.comparison.name, run=run, slice=self.slice)
 
     def skip(self, reason: str) -> Iterator[GateCheck]:
-        """A slice of one class is no news."""
+        """Reports a whole table as skipped. Slices often lack a metric, so those are passed over."""
         if self.slice is None:
             yield self.skipped(reason)
 
@@ -65,7 +67,7 @@ class _Part:
 
 
 def absences(tables: Sequence[Table]) -> list[tuple[str, str, str]]:
-    """Each table, who lacks it, and a rival that has it. Rivals are those that share some table."""
+    """Runs that lack a table which a rival has, as (table, run, rival). Rivals are runs that share some table."""
     present = {table: dict.fromkeys(run.rival or run.label for run in table.runs) for table in tables}
     rivals: dict[str, set[str]] = {}
     for members in present.values():
@@ -191,8 +193,8 @@ def _tolerance(part: _Part, metric: str, allowed: float) -> Iterator[GateCheck]:
             yield part.fail(f"too few {items} to rule out a loss of {allowed:g} in {title} {change}", label)
 
 
-def _essence(name: str) -> object:
-    """Alike for metrics that are one test under two names, as recall and FNR are."""
+def _underlying_test(name: str) -> object:
+    """A key that is equal for two metrics that are one test under two names, as recall and FNR are."""
     metric = metric_named(name)
     if metric is None or metric.method != "share":
         return name
@@ -201,7 +203,7 @@ def _essence(name: str) -> object:
 
 
 def _regressions(part: _Part, request: Request) -> Iterator[GateCheck]:
-    comparison, replaced = part.comparison, set(map(_essence, request.tolerance))
+    comparison, replaced = part.comparison, set(map(_underlying_test, request.tolerance))
     if not part.candidates():
         has_baseline = comparison.baseline is not None
         yield from part.skip(
@@ -210,7 +212,7 @@ def _regressions(part: _Part, request: Request) -> Iterator[GateCheck]:
     by_label = {run.label: run for run in part.runs}
     for label, all_pairs in part.candidates().items():
         tested = [pair for pair in all_pairs if pair.metric in comparison.tested]
-        pairs = [pair for pair in tested if _essence(pair.metric) not in replaced]
+        pairs = [pair for pair in tested if _underlying_test(pair.metric) not in replaced]
         if tested and not pairs:
             yield part.pass_("its tolerances take the place of this test", label)
             continue

@@ -208,5 +208,8 @@ def _standings(
         if rows[0].sign < 0 and not rows[0].shift:  # a quantity keeps its own sign
             value, low, high = -value, -high, -low
         lower, upper = (low, high) if math.isfinite(high - low) else (None, None)
-        standings.append(Standing(label, value, lower, upper, *rank_range(leads, open_), wins[label]))
+        best, worst = rank_range(leads, open_)
+        standings.append(
+            Standing(label, mean=value, low=lower, high=upper, rank_low=best, rank_high=worst, wins=wins[label])
+        )
     return standings

@@ -19,7 +19,7 @@ _ALSO_GIVEN = ("accuracy", "auroc", "brier", "ece")
 
 @dataclass
 class Choice:
-    """`metrics` are all that get a value, and `listed` the usual and the requested ones among them."""
+    """A table's metrics. All `metrics` get a value; `listed` are the usual and the requested ones among them."""
 
     kind: Kind
     metrics: dict[str, Metric]
@@ -44,7 +44,7 @@ def applies(run: Run, metric: Metric) -> bool:
 
 
 def is_defined(table: Table, run: Run, metric: Metric) -> bool:
-    """Whether its data can give the metric, too."""
+    """Whether the metric applies to the run, and its data can give it: F1 needs both classes, say."""
     (safe, unsafe), measure = table.classes, run.overall
     if not applies(run, metric) or ("safe" in metric.needs and not safe) or ("unsafe" in metric.needs and not unsafe):
         return False
@@ -86,7 +86,14 @@ def choose(table: Table, request: Request) -> Choice:
     metrics = {name: _resolved(name, table, request) for name in [*listed, *extra]}
     present = [name for name in request.metrics if any(applies(run, metrics[name]) for run in runs)]
     columns = present or [*columns, *of_graders] or ["pass_rate"]
-    return Choice(kind, metrics, listed, columns, [*tested, *of_graders] or ["pass_rate"], graders)
+    return Choice(
+        kind=kind,
+        metrics=metrics,
+        listed=listed,
+        columns=columns,
+        tested=[*tested, *of_graders] or ["pass_rate"],
+        graders=graders,
+    )
 
 
 def _measures(runs: list[Run], grader: str) -> list[Measure]:
@@ -94,7 +101,7 @@ def _measures(runs: list[Run], grader: str) -> list[Measure]:
 
 
 def _of_graders(runs: list[Run], graders: list[str], several: bool) -> list[str]:
-    """Each pass rate where there are several, and each mean that says more than its pass rate."""
+    """The metrics to show for graders: pass rates if there are `several`, and means that say more than those."""
     names = []
     for grader in graders:
         measures = _measures(runs, grader)

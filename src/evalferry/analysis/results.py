@@ -25,7 +25,7 @@ class Estimate(Struct, gc=False):
 
 
 class OperatingPoint(Struct):
-    """`threshold` is None where every sample is flagged."""
+    """A threshold with its rates. `threshold` is None where every sample is flagged."""
 
     threshold: float | None
     fpr: float
@@ -41,7 +41,7 @@ class AtFpr(Struct):
 
 
 class GraderCounts(Struct):
-    """Of trials."""
+    """How many trials a grader scored, left unscored, and skipped."""
 
     scored: int
     unscored: int
@@ -49,7 +49,9 @@ class GraderCounts(Struct):
 
 
 class RunFigures(Struct):
-    """`incomplete` marks a partial run of which more may be missing than can be counted.
+    """One run's counts and metrics.
+
+    `incomplete` marks a partial run of which more may be missing than can be counted.
 
     `at_fpr` is the first of `at_fprs`. `rough` names the metrics whose interval may be too narrow, and
     `rough_because` gives each one's cause.
@@ -87,7 +89,7 @@ class RunFigures(Struct):
 
 
 class Pair(Struct, gc=False):
-    """`difference` is b minus a on the `shared` items, and `finding` is said of b.
+    """One metric of two runs. `difference` is b minus a on the `shared` items, and `finding` is said of b.
 
     A pair is untestable if the items are so few that not even the most lopsided outcome would be significant.
     `bounds` are the differences that the unscored items leave possible. Where the items are too few, about `needed`
@@ -181,7 +183,7 @@ class Comparison(Struct):
 
 
 class GateCheck(Struct):
-    """`caveat` marks a pass that says little."""
+    """One gate held against one run. `caveat` marks a pass that says little."""
 
     gate: str
     status: Literal["passed", "failed", "skipped"]

@@ -144,32 +144,9 @@ def _at_fpr_grid(ranked: list[RunFigures], metric: str, place: int) -> Grid:
 
 
 ROW_FIELDS = (
-    *(
-        "comparison",
-        "slice",
-        "run",
-        "against",
-        "metric",
-        "value",
-        "low",
-        "high",
-        "scored",
-        "unscored",
-        "p",
-        "p_adjusted",
-    ),
-    *(
-        "finding",
-        "method",
-        "unscored_attempts",
-        "bound_low",
-        "bound_high",
-        "incomplete",
-        "rank_low",
-        "rank_high",
-        "wins",
-    ),
-)
+    "comparison", "slice", "run", "against", "metric", "value", "low", "high", "scored", "unscored", "p", "p_adjusted",
+    "finding", "method", "unscored_attempts", "bound_low", "bound_high", "incomplete", "rank_low", "rank_high", "wins",
+)  # fmt: skip
 
 
 def tidy_rows(comparisons: list[Comparison], board: Leaderboard) -> Iterator[dict[str, object]]:

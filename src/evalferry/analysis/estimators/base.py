@@ -46,7 +46,10 @@ class Pilot(NamedTuple):
 
 
 class Change(NamedTuple):
-    """b minus a, on the `shared` items. `bounds` replace those that follow from the two runs' own."""
+    """The difference between two runs: b minus a, on the `shared` items.
+
+    `bounds`, if given, replace those that follow from the two runs' own.
+    """
 
     interval: Interval | None
     p: float | None
