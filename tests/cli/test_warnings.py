@@ -25,6 +25,11 @@ def test_warnings_that_differ_only_in_place_share_a_line():
     assert lines_of(*(warning("odd", name) for name in "abcdef")) == ["warning: a, b, c and 3 more: odd [SAME_RUN]"]
 
 
+def test_a_shared_folder_is_named_once():
+    warnings = warning("odd", "in/runs/a1/j.jsonl"), warning("odd", "in/runs/a2")
+    assert lines_of(*warnings) == ["warning: a1/j.jsonl and a2 in in/runs: odd [SAME_RUN]"]
+
+
 def test_different_facts_under_one_code_are_kept_and_the_remedy_is_given_once():
     facts = [("judge", "t"), ("shots", "t"), ("judge", "u")]
     assert lines_of(*(warning(fact, table=table, code="SETTINGS_DIFFER") for fact, table in facts)) == [

@@ -1,5 +1,6 @@
 """Warnings as people read them, in every format: one entry for each code."""
 
+import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -57,4 +58,9 @@ def _merged(warnings: list[Diagnostic]) -> list[str]:
 
 
 def _listed(places: list[str]) -> str:
-    return some_of([place for place in dict.fromkeys(places) if place])
+    """The first few, and how many more. A folder that several share is named once."""
+    distinct = [place for place in dict.fromkeys(places) if place]
+    folder = os.path.commonprefix(distinct).rpartition(os.sep)[0]
+    if len(distinct) == 1 or not folder:
+        return some_of(distinct)
+    return f"{some_of([place.removeprefix(folder + os.sep) for place in distinct])} in {folder}"
