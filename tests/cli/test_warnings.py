@@ -9,7 +9,7 @@ import evalferry
 from evalferry.cli.session import session
 from evalferry.diagnostics import Diagnostic, warn
 from evalferry.render.warning_entries import entries_of
-from helpers import cli, command, guard_tree, sample, samples
+from helpers import cli, command, guard_tree, sample, samples, suite, write
 
 
 def warning(message, file=None, table=None, code="SAME_RUN"):
@@ -99,3 +99,9 @@ def test_a_long_job_gives_the_first_warning_of_a_code_at_once(capsys):
             warn("SAME_RUN", "odd", name)
         assert capsys.readouterr().err == "warning: a: odd [SAME_RUN]\n"
     assert capsys.readouterr().err == "warning: b and c: odd [SAME_RUN]\n"
+
+
+def test_verbose_lists_each_fault_that_validate_finds(tmp_path):
+    path = write(tmp_path / "suite.json", suite([{"input": 5}] * 9))
+    assert cli("validate", path).stderr.count("[TYPE_ERROR]") == 4
+    assert cli("validate", path, "--verbose").stderr.count("[TYPE_ERROR]") == 9

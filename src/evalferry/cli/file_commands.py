@@ -34,6 +34,7 @@ def _run(
     """Score labelled suites with a function or a URL."""
     from evalferry.render.written_files import account
 
+    terminal.warns_early = True
     written = evalferry.run(suites, moderate, out, **options)
     terminal.result(account(written, Path(os.path.commonpath([file.path.parent for file in written] or [out]))))
 
@@ -71,7 +72,7 @@ def _validate(
         terminal.result(json.dumps(validation.to_dict(), indent=2))
         return
     for checkup in validation.checkups:
-        for diagnostic in shown(checkup.findings):
+        for diagnostic in checkup.findings.kept if terminal.verbose else shown(checkup.findings):
             terminal.say(diagnostic)
         terminal.result(verdict_line(checkup, validation.passes(checkup)))
 
