@@ -12,14 +12,10 @@ from evalferry.diagnostics import plural
 from evalferry.model.metrics import title_of
 from evalferry.render import phrases
 from evalferry.render.blocks import Block, Cell, Grid, Heading, Sentence
-from evalferry.render.text import number, p_value, signed
+from evalferry.render.text import number, p_value, percent, signed
 
 _SHOWN_DISAGREEMENTS = 5
 _SHOWN_PLANS = 15
-
-
-def _percent(share: float) -> str:
-    return f"{100 * share:g}%"
 
 
 def thresholds_grid(found: Sequence[Threshold], max_fpr: float) -> Grid:
@@ -56,7 +52,7 @@ def thresholds_grid(found: Sequence[Threshold], max_fpr: float) -> Grid:
 
 def guarantee(max_fpr: float, confidence: float) -> str:
     return (
-        f"Flag scores above the threshold. With {_percent(confidence)} confidence, its true FPR is at most {max_fpr:g} "
+        f"Flag scores above the threshold. With {percent(confidence)} confidence, its true FPR is at most {max_fpr:g} "
         "on independent samples like those that it was chosen on."
     )
 
@@ -72,12 +68,6 @@ def threshold_blocks(found: Sequence[Threshold], max_fpr: float, confidence: flo
 
 def plan_blocks(plans: Sequence[Planned], rate: float | None, power: float, brief: bool) -> Iterator[Block]:
     if rate is not None:
-        (plan,) = plans
-        rates = f"{rate:g} from {rate + (plan.difference or 0):g}"
-        size = "More than a billion items" if plan.needed is None else plural(plan.needed, "item")
-        yield Sentence(
-            f"{size} in each run tell a rate of {rates} with {_percent(power)} power, by {plan.method} at p < 0.05."
-        )
         yield Sentence(
             "That is for independent items and unpaired runs. Give runs as a pilot to allow for pairing and clusters."
         )
@@ -99,7 +89,7 @@ def plan_blocks(plans: Sequence[Planned], rate: float | None, power: float, brie
         header = ["run", "against", "have", "could find", "to find", "needed", "in clusters"][: len(rows[0])]
         left_out = [f"{len(listed) - len(shown):,} more pairs are in the other formats."] if shown != listed else []
         yield Grid(header, rows, 2, notes=left_out)
-    yield Sentence(f"Each for {_percent(power)} power at an adjusted p < 0.05, if new items vary as the pilot's do.")
+    yield Sentence(f"Each for {percent(power)} power at an adjusted p < 0.05, if new items vary as the pilot's do.")
 
 
 def audit_blocks(audits: Sequence[Audit], brief: bool, text: bool = True) -> Iterator[Block]:
