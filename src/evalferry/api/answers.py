@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -21,7 +21,10 @@ Detail = Literal["brief", "usual", "full"]
 
 
 class Answer(ABC):
-    """`warnings` holds what was guessed, dropped or ignored, and any error that left an input out."""
+    """The result of a question, which can be printed in every format.
+
+    `warnings` holds what was guessed, dropped or ignored, and any error that left an input out.
+    """
 
     warnings: list[Diagnostic]
 
@@ -87,17 +90,15 @@ class Answer(ABC):
         return html.write([self._verdict(), Notices(self._gate_lines(), self.warnings), *self._blocks("brief")])
 
 
-def flat(struct: msgspec.Struct, **lists: int) -> dict[str, Any]:
-    """Its fields as a row. Each one named is left out (0), or is an interval (2) that becomes two columns."""
+def as_row(struct: msgspec.Struct, *, intervals: Collection[str] = (), without: Collection[str] = ()) -> dict[str, Any]:
+    """A result's fields as a row. Each of `intervals` becomes two columns: fpr_interval gives fpr_low and fpr_high."""
     row: dict[str, Any] = {}
     for name, value in msgspec.structs.asdict(struct).items():
-        if name not in lists:
+        if name in intervals:
+            low, high = value or (None, None)
+            row |= {name.replace("interval", "low"): low, name.replace("interval", "high"): high}
+        elif name not in without:
             row[name] = value
-        elif lists[name]:
-            row |= {
-                name.replace("interval", side): limit
-                for side, limit in zip(("low", "high"), value or (None, None), strict=True)
-            }
     return row
 
 
@@ -106,5 +107,5 @@ def _plain(diagnostic: Diagnostic) -> dict[str, Any]:
 
 
 def _json(fields: dict[str, Any]) -> str:
-    """ASCII, so that no name can act on a terminal."""
+    """Indented JSON in ASCII, so that a control character in a name cannot reach the terminal."""
     return msgspec.json.format(json.dumps(fields, allow_nan=False), indent=2)

@@ -53,7 +53,7 @@ class Comparisons(Answer):
         return {"comparisons": self.comparisons, "gates": self.gates, "passed": self.passed, **board, **shared}
 
     def _blocks(self, detail: Detail) -> Iterable[Block]:
-        return layout(self.comparisons, self._board, self._asked, detail == "brief", detail == "full")
+        return layout(self.comparisons, self._board, self._asked, brief=detail == "brief", every_slice=detail == "full")
 
 
 @public
@@ -93,25 +93,32 @@ def compare(
 
 def answer(loaded: Loaded) -> Comparisons:
     """Estimate the metrics, test the pairs and check the gates."""
-    request, loader, tables = loaded
+    request, _, tables = loaded
     with progress.step("comparing", 1, 2):
         comparisons = comparisons_of(tables, request)
     board = leaderboard_of(comparisons, request.metrics, tables)
-    gaps = loader.gaps() + identity_doubts(tables, request) if request.gated else []
-    gates = check_gates(comparisons, request, absences(tables), gaps) if request.gated else []
-    return Comparisons(comparisons, gates + strict_check(bool(gates)), current_log().so_far(), board, request.metrics)
+    gates = gate_checks(comparisons, loaded, absences(tables))
+    return Comparisons(
+        comparisons=comparisons, gates=gates, warnings=current_log().so_far(), _board=board, _asked=request.metrics
+    )
+
+
+def gate_checks(comparisons: list[Comparison], loaded: Loaded, absent: list[tuple[str, str, str]]) -> list[GateCheck]:
+    """Check the request's gates, if it has any. `absent` is what `absences` found."""
+    request, loader, tables = loaded
+    if not request.gated:
+        return strict_check(False)
+    gaps = loader.gaps() + identity_doubts(tables, request)
+    gates = check_gates(comparisons, request, absent, gaps)
+    return gates + strict_check(bool(gates))
 
 
 def strict_check(wanted: bool) -> list[GateCheck]:
-    """Under --strict, warnings fail the command, so nothing may say that its gates passed."""
+    """A failed check if `wanted` and --strict has met a warning, so that no output says that the gates passed."""
     log = current_log()
     log.count_repeats()
-    if wanted and log.strict and log.warnings:
-        return [
-            GateCheck(
-                "--strict",
-                "failed",
-                f"there {'is' if len(log.warnings) == 1 else 'are'} {plural(len(log.warnings), 'warning')}",
-            )
-        ]
-    return []
+    if not (wanted and log.strict and log.warnings):
+        return []
+    count = len(log.warnings)
+    reason = f"there {'is' if count == 1 else 'are'} {plural(count, 'warning')}"
+    return [GateCheck(gate="--strict", status="failed", reason=reason)]

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from evalferry.api.second_process import beside
+from evalferry.api.second_process import in_second_process
 from evalferry.diagnostics import carrying_on, current_log, error, public, usage_error, warn
 from evalferry.evalport.model import SuiteStream
 from evalferry.evalport.suite_match import RESULTS_SUFFIX, SUITE_FILE
@@ -62,7 +62,7 @@ def export(
         with carrying_on(source.path):
             folder, suite, of_runs = names.claim(Path(out), source.name, owner=len(found.sources)), source.suite(), []
             is_large = bool(suite) and source.path.is_file() and source.path.stat().st_size > _LARGE_BYTES
-            with beside(partial(_save_suite, suite, folder, output), is_large) as of_suite:
+            with in_second_process(partial(_save_suite, suite, folder, output), is_worth_it=is_large) as of_suite:
                 for place, document in enumerate(inversion.result_sets_of(source)):
                     run = document.stream
                     starts.add(run.head.started_at)
@@ -77,7 +77,7 @@ def export(
 
 
 def _check_names(inversion: Inversion, sources: list[tuple[SourceKind, Source]]) -> None:
-    """Before anything is written, so that a misspelt name leaves no files that point the wrong way."""
+    """Check the names given to --invert before anything is written, so that a misspelt one leaves no wrong files."""
     for _, source in sources:
         with carrying_on(source.path):
             for _ in inversion.result_sets_of(source) if inversion.left_by(source) else ():

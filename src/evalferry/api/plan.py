@@ -6,7 +6,7 @@ from typing import Any
 
 from evalferry.analysis.request import declarations, split_options
 from evalferry.analysis.sample_sizes import Planned, planned_for_rate, planned_from
-from evalferry.api.answers import Answer, Detail, flat
+from evalferry.api.answers import Answer, Detail, as_row
 from evalferry.api.loading import load_tables
 from evalferry.diagnostics import Diagnostic, current_log, error, public, usage_error, warn
 from evalferry.options import finite, share, spelled
@@ -27,7 +27,7 @@ class Plan(Answer):
 
     @property
     def needed(self) -> int | None:
-        """The items in each run that do for every pair."""
+        """The number of items in each run that is enough for every pair."""
         wanted = [plan.needed for plan in self.plans if plan.difference]
         return None if None in wanted else max(filter(None, wanted), default=None)
 
@@ -38,7 +38,7 @@ class Plan(Answer):
         return None if None in found else max(filter(None, found), default=None)
 
     def rows(self) -> list[dict[str, Any]]:
-        return list(map(flat, self.plans))
+        return list(map(as_row, self.plans))
 
     def _findings(self) -> Sequence[str]:
         return list(plan_findings(self.plans, self.rate, self.power))
@@ -47,7 +47,7 @@ class Plan(Answer):
         return {name: getattr(self, name) for name in ("needed", "detectable", "rate", "power", "plans")}
 
     def _blocks(self, detail: Detail) -> Iterable[Block]:
-        return plan_blocks(self.plans, self.rate, self.power, detail == "brief")
+        return plan_blocks(self.plans, self.rate, self.power, brief=detail == "brief")
 
 
 @public
@@ -71,10 +71,10 @@ def plan(
             raise usage_error("--rate and a pilot both give the rate; choose one")
         request, source_options = split_options("plan", _without_unused(options))
         tables = load_tables(paths, request, source_options).tables
-        plans = list(planned_from(tables, request, difference, power))
+        plans = list(planned_from(tables, request, difference=difference, power=power))
         if not plans:
             raise error("NOTHING_FOUND", "these runs share no scored items with a tested metric, so they are no pilot")
-        return Plan(plans, None, power, current_log().so_far())
+        return Plan(plans=plans, rate=None, power=power, warnings=current_log().so_far())
     if rate is None or difference is None:
         raise usage_error("give --rate and --difference, or runs to take as a pilot")
     for name in options:
@@ -85,7 +85,8 @@ def plan(
         raise usage_error(
             f"--rate and --difference add up to {rate + difference:g}, which is no rate; is the sign right?"
         )
-    return Plan([planned_for_rate(rate, difference, power)], rate, power, current_log().so_far())
+    planned = planned_for_rate(rate=rate, difference=difference, power=power)
+    return Plan(plans=[planned], rate=rate, power=power, warnings=current_log().so_far())
 
 
 def _without_unused(options: dict[str, Any]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from evalferry.analysis.request import Request
 from evalferry.analysis.results import Comparison
 from evalferry.analysis.tables import Table, pool
 from evalferry.analysis.thresholds import thresholds_of
-from evalferry.api.audit import labelled_benches
+from evalferry.api.audit_sheets import labelled_benches
 from evalferry.api.compare import Comparisons, answer, compare, strict_check
 from evalferry.api.keywords import also_takes
 from evalferry.api.loading import load
@@ -77,7 +77,7 @@ def report(
         request.baseline = redaction.label(request.baseline)
         for member in (member for bench in benches for member in bench.members):
             member.run.cases = redaction.cases(member.run.cases)
-        audits = [audit_of(bench, Request(baseline=request.baseline, by=request.by), False)[0] for bench in benches]
+        audits = [audit_of(bench, Request(baseline=request.baseline, by=request.by), is_simple=False)[0] for bench in benches]
         if sheets and request.gated:
             warn("NO_EFFECT", "a report's gates are on the judge's own rates; audit gates the corrected ones")
         found = answer(loaded)
@@ -123,7 +123,7 @@ def report(
 
 
 def _by_engine(table: Table, request: Request) -> tuple[Comparison, list[Diagnostic]] | None:
-    """With the warnings that hold for this view alone."""
+    """The runs pooled by engine, if there are several engines, and the warnings that concern only this view."""
     if request.by or request.together or len({run.factors.get("engine") for run in table.members}) < 2:
         return None
     pooled = replace(table, slices={})

@@ -50,8 +50,8 @@ def run(
 ) -> list[Written]:
     """Score suites with `moderate(conversations=[...])`, a function or "module:function"; or with `endpoint=URL`.
 
-    A result set is last. If the model fails or is interrupted, the scores so far are written as a partial result set
-    before the error is raised, and the same call goes on from there.
+    The last file returned is a result set. If the model fails or is interrupted, the scores so far are written as a
+    partial result set before the error is raised, and the same call goes on from there.
     """
     if out is None:
         raise usage_error("out, the folder to write into, is missing")
@@ -73,7 +73,7 @@ def run(
         output.rehearse(Names().claim(folder, guard.name, RESULTS_SUFFIX))
     for done, ((runnable, is_made), folder) in enumerate(zip(runnables, folders, strict=True)):
         with progress.step(f"running {guard.name}", done, len(runnables)):
-            written += _run_one(runnable, is_made, guard, running, folder, output)
+            written += _run_one(runnable, is_made=is_made, guard=guard, options=running, folder=folder, output=output)
     return written
 
 
@@ -95,7 +95,10 @@ def _guard(moderate: Moderate | str | None, of_endpoint: dict[str, Any], running
 
 
 def _suites(given: Inputs, of_tables: dict[str, Any], inputs: list[Path]) -> Iterator[tuple[SuiteStream, bool]]:
-    """Each with whether it was made from a table or a dataset, and so has yet to be written. Fills in the `inputs`."""
+    """The suites to score, each with whether it was made from a table or a dataset and so has yet to be written.
+
+    The files that were read are appended to `inputs`.
+    """
     listed = as_inputs(given)
     files = [
         one
@@ -139,7 +142,7 @@ def _suites(given: Inputs, of_tables: dict[str, Any], inputs: list[Path]) -> Ite
 
 
 def _run_one(
-    suite: RunnableSuite, is_made: bool, guard: Guard, options: RunOptions, folder: Path, output: Output
+    suite: RunnableSuite, *, is_made: bool, guard: Guard, options: RunOptions, folder: Path, output: Output
 ) -> list[Written]:
     index, failure = suite.dataset.index(), None
     identity = short_hash(f"{guard.identity} {suite.id} {index.fingerprint}", 32)

@@ -1,4 +1,7 @@
-"""Work on a second core. Only the command line allows it, since a caller's program may not be safe to fork."""
+"""Writes a large suite in a second process, while `export` writes the result sets.
+
+Only the command line allows it, since a program that calls the library may not be safe to fork.
+"""
 
 import os
 import signal
@@ -19,8 +22,11 @@ Made = TypeVar("Made")
 
 
 @contextmanager
-def beside(call: Callable[[], Made], is_worth_it: bool) -> Iterator[list[Made]]:
-    """Makes the call while the block runs, or else before it. Afterwards the list has its result, unless it failed."""
+def in_second_process(call: Callable[[], Made], *, is_worth_it: bool) -> Iterator[list[Made]]:
+    """Make the call in a second process while the block runs; or, where that can't help, here and before the block.
+
+    After the block, the list holds the call's result, or nothing if the call failed.
+    """
     if not (is_worth_it and ALLOWED.get() and sys.platform == "linux" and len(os.sched_getaffinity(0)) > 1):
         yield [call()]
         return

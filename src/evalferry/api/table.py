@@ -64,7 +64,7 @@ def rows(
 
 
 def _loader(paths: Inputs, dataset: str | Iterable[str], from_: str | None, options: dict[str, Any]) -> Loader:
-    return Loader(paths, Reading(options, "rows", from_, {"raw": False}), as_list(dataset))
+    return Loader(paths, Reading(options, scope="rows", only=from_, ambient={"raw": False}), as_list(dataset))
 
 
 def _batches(loader: Loader, options: dict[str, Any]) -> Iterator[list[Row]]:

@@ -7,7 +7,7 @@ from typing import Any
 from evalferry.analysis.request import split_options
 from evalferry.analysis.results import GateCheck
 from evalferry.analysis.thresholds import Threshold, thresholds_of
-from evalferry.api.answers import Answer, Detail, flat
+from evalferry.api.answers import Answer, Detail, as_row
 from evalferry.api.compare import strict_check
 from evalferry.api.loading import load_tables
 from evalferry.diagnostics import Diagnostic, current_log, error, public, show, some_of, warn_of
@@ -31,7 +31,8 @@ class Thresholds(Answer):
 
     def rows(self) -> list[dict[str, Any]]:
         blank = dict.fromkeys(("tp", "fn", "fp", "tn"))
-        return [flat(one, fpr_interval=2, recall_interval=2, counts=0) | blank | one.counts for one in self.thresholds]
+        intervals = ("fpr_interval", "recall_interval")
+        return [as_row(one, intervals=intervals, without=["counts"]) | blank | one.counts for one in self.thresholds]
 
     def _findings(self) -> Sequence[str]:
         return threshold_findings(self.thresholds, self.max_fpr)
@@ -43,7 +44,7 @@ class Thresholds(Answer):
         return {"thresholds": self.thresholds, "max_fpr": self.max_fpr, "confidence": self.confidence}
 
     def _blocks(self, detail: Detail) -> Iterable[Block]:
-        return threshold_blocks(self.thresholds, self.max_fpr, self.confidence)
+        return threshold_blocks(self.thresholds, max_fpr=self.max_fpr, confidence=self.confidence)
 
 
 @public
@@ -72,7 +73,7 @@ def threshold(
     if fit_on is not None and fitting is None:
         known = ", ".join(show(table.name) for table in tables[:12])
         raise error("NO_SUCH_DATASET", f"--fit-on: there are no guardrail's results for {show(fit_on)}; found {known}")
-    found = thresholds_of(tables, max_fpr, confidence, fitting)
+    found = thresholds_of(tables, max_fpr=max_fpr, confidence=confidence, fit_on=fitting)
     for table in loaded:
         if others := [run.label for run in table.runs if not run.is_classifier]:
             warn_of(table.name, "SKIPPED", f"left out, since they are no guardrails: {some_of(others)}")
@@ -82,4 +83,10 @@ def threshold(
                 "NO_THRESHOLD",
                 f"no threshold for {some_of([one.run for one in lacking])}: {lacking[0].reason}",
             )
-    return Thresholds(found, max_fpr, confidence, current_log().so_far(), strict_check(True))
+    return Thresholds(
+        thresholds=found,
+        max_fpr=max_fpr,
+        confidence=confidence,
+        warnings=current_log().so_far(),
+        _strict=strict_check(True),
+    )
