@@ -344,7 +344,9 @@ CODES = {
     ),
     "NO_THRESHOLD": Code("No threshold is shown to meet the target.", "Loosen the target, or add samples."),
     "NO_VERDICT": Code(
-        "A judge's reply holds no verdict, so it is unscored.", "Run the judge again on the sessions concerned.", adds_remedy=True
+        "A judge's reply holds no verdict, so it is unscored.",
+        "Run the judge again on the sessions concerned.",
+        adds_remedy=True,
     ),
     "NO_VERDICTS": Code(
         "A run has no verdict at all.",

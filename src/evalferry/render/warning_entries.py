@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from itertools import takewhile
 from typing import NamedTuple
 
 from evalferry.diagnostics import Diagnostic, Severity, plural, some_of
@@ -60,7 +61,10 @@ def _merged(warnings: list[Diagnostic]) -> list[str]:
 def _listed(places: list[str]) -> str:
     """The first few, and how many more. A folder that several share is named once."""
     distinct = [place for place in dict.fromkeys(places) if place]
-    folder = os.path.commonprefix(distinct).rpartition(os.sep)[0]
+    shared = takewhile(
+        lambda parts: len(set(parts)) == 1, zip(*(one.split(os.sep)[:-1] for one in distinct), strict=False)
+    )
+    folder = os.sep.join(parts[0] for parts in shared)
     if len(distinct) == 1 or not folder:
         return some_of(distinct)
     return f"{some_of([place.removeprefix(folder + os.sep) for place in distinct])} in {folder}"
