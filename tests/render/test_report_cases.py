@@ -80,6 +80,12 @@ def test_uneven_attempts_give_compares_rates_at_any_threshold(show, tmp_path):
         assert listed(page) == missed
 
 
+def test_a_rate_is_rounded_as_compare_rounds_it(show, tmp_path):
+    scores = [0.9] + [0.1] * 15 + [0.9] * 3 + [0.1] * 13
+    page = show(guard_tree(tmp_path / "in", samples([1] * 16 + [0] * 16), {"m": scores}))
+    assert rows(page, ".confusion")[0][6:8] == [f"{1 / 16:.3f}", f"{3 / 16:.3f}"]
+
+
 def test_from_the_widest_gap_on_hatecheck_to_its_cases(show, shared):
     files = [shared / "hatecheck/cases.csv", shared / "hatecheck/predictions.csv"]
     cases, predictions = (

@@ -37,7 +37,13 @@ function digits(value, marks, write = (places) => value.toPrecision(places)) {
   return String(value);
 }
 
-const share = (part, rest) => (part + rest ? digits(part / (part + rest), [0, 1], (places) => (part / (part + rest)).toFixed(places)) : "n/a");
+// Rounds an exact tie, such as 1/16, to the even digit, as the rest of the report does.
+function fixed(value, places = 3) {
+  const isTie = Math.abs(value * 2 ** (places + 1)) % 2 === 1;
+  return (isTie ? (2 * Math.round((value * 10 ** places) / 2)) / 10 ** places : value).toFixed(places);
+}
+
+const share = (part, rest) => (part + rest ? digits(part / (part + rest), [0, 1], (places) => fixed(part / (part + rest), places)) : "n/a");
 
 function table(header, rows, kind = "", names = 1) {
   const cell = (tag, content, at, scope) => html(tag, { scope, class: at < names && "name" }, content);

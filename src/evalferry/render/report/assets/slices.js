@@ -61,8 +61,8 @@ function slicesView(data, choices, reveal) {
     } }, slice.value);
     const about = [plural(slice.size, data.sessions ? "task" : data.unit), metric?.title].filter(Boolean).join(", ");
     const name = [open, html("small", {}, about), hasUnscored && html("small", { class: "gap" }, "some are unscored")];
-    const end = (one) => (one ? [one.value.toFixed(3), isRace && html("small", {}, one.labels[0], one.labels.length > 1 && ` and ${one.labels.length - 1} more`)] : "n/a");
-    const cells = isRace ? [gap?.toFixed(3) ?? "n/a", end(ends.best), end(ends.worst)] : [end(ends.best)];
+    const end = (one) => (one ? [fixed(one.value), isRace && html("small", {}, one.labels[0], one.labels.length > 1 && ` and ${one.labels.length - 1} more`)] : "n/a");
+    const cells = isRace ? [gap === null ? "n/a" : fixed(gap), end(ends.best), end(ends.worst)] : [end(ends.best)];
     return html("tr", {}, html("th", { scope: "row", class: "name" }, name), cells.map((cell) => html("td", {}, cell)));
   }
 
