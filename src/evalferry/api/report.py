@@ -77,7 +77,9 @@ def report(
         request.baseline = redaction.label(request.baseline)
         for member in (member for bench in benches for member in bench.members):
             member.run.cases = redaction.cases(member.run.cases)
-        audits = [audit_of(bench, Request(baseline=request.baseline, by=request.by), is_simple=False)[0] for bench in benches]
+        audits = [
+            audit_of(bench, Request(baseline=request.baseline, by=request.by), is_simple=False)[0] for bench in benches
+        ]
         if sheets and request.gated:
             warn("NO_EFFECT", "a report's gates are on the judge's own rates; audit gates the corrected ones")
         found = answer(loaded)
