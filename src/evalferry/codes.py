@@ -450,7 +450,9 @@ CODES = {
         "A file or a run is not of a kind that the command uses.", "Nothing, or name the file by itself to see why."
     ),
     "SMALL_SAMPLE": Code(
-        "There is too little data for a dependable interval or plan.", "Treat close calls as open, or add cases."
+        "There is too little data for a dependable interval or plan.",
+        "Treat close calls as open, or add cases.",
+        adds_remedy=True,
     ),
     "STRAY_QUOTE": Code(
         "A quotation mark in a CSV file joins several lines into one row.",
