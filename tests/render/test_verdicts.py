@@ -43,6 +43,14 @@ def test_a_lead_is_claimed_only_where_it_is_shown(tmp_path, a, b, said):
     assert ("b has 50 test cases unscored" in found["verdict"][-1]) == ("?" in b)
 
 
+def test_a_lower_mean_is_never_called_the_best(tmp_path):
+    for name in ("one", "two"):
+        ids = [f"{name}{at}" for at in range(100)]
+        write_table(tmp_path / f"{name}.csv", id=ids, a=[1] * 70 + [0] * 30, b=[1] * 50 + [None] * 50)
+    line = compared(tmp_path, "--passed-from", "a", "--passed-from", "b")["verdict"][0]
+    assert "a ranks first (mean 0.700) once the unscored are allowed for; on what it scored, b has 1.000" in line
+
+
 def test_models_that_lack_datasets_are_ranked_on_those_they_share(shared):
     found = compared(shared / "guardbench")
     first, second, *_ = found["verdict"]

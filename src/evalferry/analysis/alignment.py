@@ -120,13 +120,14 @@ def _expect_graders(runs: list[Run]) -> None:
 
 def _warn_of_graders(run: Run) -> None:
     trials = len(run.case)
+    lacks_only_labels = run.is_classifier and bool(np.any(np.asarray(run.overall.flagged) != UNKNOWN))
     for code, outcome in (("GRADER_MISSING", UNSCORED), ("GRADER_SKIPPED", SKIPPED)):
         counts = {name: int(np.count_nonzero(one.outcome == outcome)) for name, one in run.measures.items()}
         gaps = [f"{show(name)} in {count:,}" for name, count in counts.items() if count]
         where = f"{some_of(gaps, 5)} of {plural(trials, 'result')}"
         if gaps and outcome == SKIPPED:
             warn(code, f"{run.label} skipped a grader, which is left out there: {where}", run.origin)
-        elif gaps and (len(counts) > 1 or max(counts.values()) == trials):
+        elif gaps and (len(counts) > 1 or (max(counts.values()) == trials and not lacks_only_labels)):
             warn(code, f"{run.label} has no score from a grader: {where}", run.origin)
 
 

@@ -135,7 +135,12 @@ def _bound(part: _Part, metric: str, bound: float, is_min: bool) -> Iterator[Gat
     for run in part.runs:
         found = run.estimate(metric)
         if found.value is None:
-            yield part.fail(f"its results give no {title}", run.label)
+            yield part.fail(
+                "it has no labels, so its rate is not corrected"
+                if run.counts.get("labelled") == 0
+                else f"its results give no {title}",
+                run.label,
+            )
         elif not holds(found.value):
             shown = f"{found.value:.4f}" if round(found.value, 4) != round(bound, 4) else repr(found.value)
             yield part.fail(f"{title} is {shown}{_counts(part, run, metric)}", run.label)

@@ -69,7 +69,7 @@ def leaderboard_of(comparisons: list[Comparison], asked: list[str], tables: Sequ
     has: dict[str, list[tuple[Comparison, str]]] = {}
     for one, metric in board.rows:
         for run in one.runs:
-            if run.estimate(metric).value is not None and (is_one_metric or _is_rate(metric)):
+            if run.estimate(metric).value is not None and (is_one_metric or is_rate(metric)):
                 has.setdefault(run.label, []).append((one, metric))
     names = {label: tuple(one.name for one, _ in rows) for label, rows in has.items()}
     sets = Counter(names.values())
@@ -110,7 +110,7 @@ def _common_datasets(datasets_of: dict[str, tuple[str, ...]]) -> list[tuple[list
     return sorted(rivals, key=lambda one: (-len(one[1]), -len(one[0]), one[0]))[:_MOST_SHARED]
 
 
-def _is_rate(name: str) -> bool:
+def is_rate(name: str) -> bool:
     metric = metric_named(name)
     return metric is not None and metric.bounds[1] == 1
 
@@ -121,7 +121,7 @@ class _Row:
     def __init__(self, comparison: Comparison, metric: str) -> None:
         self.metric = metric
         self.sign = -1 if metric in comparison.lower_is_better else 1
-        self.shift = 1 if self.sign < 0 and _is_rate(metric) else 0
+        self.shift = 1 if self.sign < 0 and is_rate(metric) else 0
         self._estimates = {run.label: run.estimate(metric) for run in comparison.runs}
         self._pairs = {(pair.a, pair.b): pair for pair in comparison.pairs if pair.metric == metric}
 
@@ -192,7 +192,7 @@ def _standings(
     rows, by_name = [_Row(comparison, metric) for comparison, metric in datasets], {one.name: one for one in tables}
     shared = _SharedClusters([by_name[one.name] for one, _ in datasets if by_name], rows, labels)
     means = {label: shared.mean_of([row.interval(label) for row in rows], label) for label in labels}
-    if all(_is_rate(row.metric) for row in rows):
+    if all(is_rate(row.metric) for row in rows):
         lowest = -1 if any(row.metric == "mcc" for row in rows) else 0
         means = {label: one.within(lowest, 1) if math.isfinite(one.low) else one for label, one in means.items()}
     slack = {

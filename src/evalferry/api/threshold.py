@@ -14,7 +14,7 @@ from evalferry.diagnostics import Diagnostic, current_log, error, public, show, 
 from evalferry.options import PairBy, share
 from evalferry.render.blocks import Block
 from evalferry.render.question_blocks import threshold_blocks
-from evalferry.render.question_verdicts import threshold_findings
+from evalferry.render.question_verdicts import threshold_doubt, threshold_findings
 from evalferry.sources.discovery import Inputs
 from evalferry.sources.loader import alike
 
@@ -35,7 +35,10 @@ class Thresholds(Answer):
         return [as_row(one, intervals=intervals, without=["counts"]) | blank | one.counts for one in self.thresholds]
 
     def _findings(self) -> Sequence[str]:
-        return threshold_findings(self.thresholds, self.max_fpr)
+        return threshold_findings(self.thresholds, self.max_fpr, self.confidence)
+
+    def _doubt(self) -> str | None:
+        return threshold_doubt(self.thresholds)
 
     def _gates(self) -> Sequence[GateCheck]:
         return self._strict

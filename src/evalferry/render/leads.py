@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from evalferry.analysis.leaderboard import Leaderboard, SharedDatasets
+from evalferry.analysis.leaderboard import Leaderboard, SharedDatasets, is_rate
 from evalferry.analysis.matchups import finding_in_words, reversed_pair
 from evalferry.analysis.results import Comparison, Pair, RunFigures
 from evalferry.diagnostics import joined, plural, some_of
@@ -19,7 +19,8 @@ def findings_of(comparisons: Sequence[Comparison], board: Leaderboard) -> list[s
     lines = list(_against_baseline(against_baseline))
     covered = {one.name for one in against_baseline}
     if not lines:
-        lines = [_shared_lead(shared, board) for shared in board.shared]
+        leaders = [shared.labels[0] for shared in board.shared]  # one who leads again, among fewer, is no news
+        lines = [_shared_lead(one, board) for at, one in enumerate(board.shared) if leaders[at] not in leaders[:at]]
         covered = {name for shared in board.shared for name in shared.datasets}
     rest = [one for one in comparisons if one.name not in covered]
     lines += [f"On {one.name}, {_lead(one, one.runs, one.foremost)}." for one in rest if one.pairs]
@@ -68,6 +69,7 @@ def _lead(comparison: Comparison, runs: list[RunFigures], metric: str) -> str:
     if len(ranked) < 2:
         return f"only {ranked[0].label} has a {title}" if ranked else f"no run has a {title}"
     first, *others = ranked
+    by_label = {run.label: run for run in ranked}
     values = {run.label: number(run.estimate(metric).value) for run in ranked}
     pairs = _pairs_of(first.label, comparison, [run.label for run in others])
     tested = {pair.a: pair for pair in pairs if pair.metric == metric}
@@ -79,6 +81,9 @@ def _lead(comparison: Comparison, runs: list[RunFigures], metric: str) -> str:
         opening = f"{first.label} ranks first in {title} ({values[first.label]}) once the unscored are allowed for"
     elif values[first.label] == values[others[0].label]:
         opening = f"{first.label} shares the {best} {title} ({values[first.label]})"
+    if level and not has_best_value:
+        rival = min(level, key=lambda label: not comparison.has_best_value(by_label[label], ranked, metric))
+        return f"{opening}; on what it scored, {rival} has {values[rival]}"
     nearest = next(iter(level), others[0].label)
     pair = tested.get(nearest)
     if not level:
@@ -131,6 +136,14 @@ def _shared_lead(shared: SharedDatasets, board: Leaderboard) -> str:
     is_plain = len(titles) == 1 and not any(metric in one.lower_is_better for one, metric in rows)
     first, *others = shared.standings
     opening = f"{where}, {first.label} has the best mean{f' {titles.pop()}' if is_plain else ''} ({number(first.mean)})"
+    means = [one.mean for one in shared.standings]
+    is_lower = all(metric in one.lower_is_better and not is_rate(metric) for one, metric in rows)
+    if first.mean != (best := min(means) if is_lower else max(means)):
+        rival = shared.standings[means.index(best)].label
+        return (
+            f"{where}, {first.label} ranks first (mean {number(first.mean)}) once the unscored are allowed for; "
+            f"on what it scored, {rival} has {number(best)}."
+        )
     if first.rank_high == 1:
         return f"{opening}, significantly ahead of the rest (next: {others[0].label}, {number(others[0].mean)})."
     level = [f"{one.label} ({number(one.mean)})" for one in others if one.rank_low == 1]
@@ -146,14 +159,14 @@ def _against_baseline(comparisons: list[Comparison]) -> Iterator[str]:
                 matchups.setdefault((pair.b, one.name), (one, []))[1].append(pair)
     ordered = sorted(matchups.values(), key=lambda matchup: _gravity(matchup[1]))
     is_summed_up = len(ordered) > _MOST_CANDIDATES
-    for one, pairs in ordered[: _MOST_CANDIDATES - 1] if is_summed_up else ordered:
-        yield f"On {one.name}, {_change(one, pairs)}."
     if is_summed_up:
         counts = [sum(_gravity(pairs) == gravity for _, pairs in ordered) for gravity in range(3)]
         yield (
             f"Of {len(ordered):,} comparisons with {comparisons[0].baseline}, {counts[0]:,} show a loss, {counts[1]:,} "
             f"only gains, and {counts[2]:,} neither."
         )
+    for one, pairs in ordered:
+        yield f"On {one.name}, {_change(one, pairs)}."
 
 
 def _gravity(pairs: list[Pair]) -> int:

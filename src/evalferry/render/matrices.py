@@ -35,7 +35,10 @@ def leaderboard_grid(board: Leaderboard) -> Grid:
     if standings:
         ranked = [standings.get(label) for label in labels]
         means = [phrases.estimate_cell(Estimate(one.mean, one.low, one.high)) if one else _ABSENT for one in ranked]
-        ranks = ["-".join(map(str, sorted({one.rank_low, one.rank_high}))) if one else _ABSENT for one in ranked]
+        ranks = [
+            "-".join(map(str, sorted({one.rank_low, one.rank_high}))) if one and len(standings) > 1 else _ABSENT
+            for one in ranked
+        ]
         rows += [["mean", "", *means], ["rank", "", *ranks]]
     baseline = next((one.baseline for one, _ in board.rows if one.baseline), None)
     grid = _matrix(["dataset", "metric", *labels], rows, baseline, len(rows) - len(board.rows))

@@ -124,7 +124,7 @@ def gate_lines(checks: Sequence[GateCheck]) -> list[str]:
     """Each check that did not simply pass, and the sum of all."""
     failed, passed = (sum(check.status == status for check in checks) for status in ("failed", "passed"))
     notable = sorted(
-        (one for one in checks if one.status != "passed" or one.caveat), key=lambda one: one.status == "failed"
+        (one for one in checks if one.status != "passed" or one.caveat), key=lambda one: one.status != "failed"
     )
     total = (
         f"failed: {failed} of {plural(failed + passed, 'check')}" if failed else f"passed: {plural(passed, 'check')}"

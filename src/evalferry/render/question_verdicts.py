@@ -16,13 +16,13 @@ from evalferry.render.text import number, percent
 _FATES = ("is reversed", "is not confirmed", "missed a difference", "survives", "no finding", "not corrected")
 
 
-def threshold_findings(found: Sequence[Threshold], max_fpr: float) -> list[str]:
-    """Runs without a threshold, and broken bounds, come first."""
-    troubles, leads = [], []
+def threshold_findings(found: Sequence[Threshold], max_fpr: float, confidence: float) -> list[str]:
+    """Broken bounds come first, and runs without a threshold last."""
+    troubles, leads, failures = [], [], []
     for dataset, group in groupby(found, lambda one: one.dataset):
         runs = list(group)
         if lacking := [one for one in runs if one.threshold is None]:
-            troubles.append(
+            failures.append(
                 f"On {dataset}, no threshold for {some_of([one.run for one in lacking])}: {lacking[0].reason}."
             )
         if broken := [one for one in runs if one.fpr_interval and one.fpr_interval[0] > max_fpr]:
@@ -30,21 +30,33 @@ def threshold_findings(found: Sequence[Threshold], max_fpr: float) -> list[str]:
             troubles.append(f"On {dataset}, the threshold from {broken[0].fitted_on} breaks the FPR bound for {rates}.")
         usable = [one for one in runs if one.threshold is not None and one.recall_interval and one not in broken]
         if usable:
-            leads.append(_best_threshold(usable, max_fpr))
+            leads.append(_best_threshold(usable, max_fpr, confidence))
         elif chosen := [f"{one.threshold!r} for {one.run}" for one in runs if one.threshold is not None and not broken]:
             leads.append(
                 f"On {dataset}, the threshold is {some_of(chosen)}; without unsafe samples, there is no recall."
             )
-    return troubles[:2] + leads + troubles[2:]
+    return troubles + leads + failures
 
 
-def _best_threshold(runs: list[Threshold], max_fpr: float) -> str:
+def threshold_doubt(found: Sequence[Threshold]) -> str | None:
+    one = max((one for one in found if one.threshold is not None), key=lambda one: one.unscored, default=None)
+    if one is None or not one.unscored:
+        return None
+    count = plural(one.unscored, "sample")
+    return (
+        f"{one.run} has {count} unscored on {one.dataset}; safe ones count as false alarms, which raises its threshold"
+    )
+
+
+def _best_threshold(runs: list[Threshold], max_fpr: float, confidence: float) -> str:
     best, *others = sorted(runs, key=lambda one: -(one.recall or 0))
     low, high = best.recall_interval or (0, 1)
     if not best.recall:
         return f"On {best.dataset}, no threshold catches any unsafe sample within an FPR of {max_fpr:g}."
     bound = (
-        f"within an FPR of {max_fpr:g}" if best.dataset == best.fitted_on else f"with thresholds from {best.fitted_on}"
+        f"within an FPR of {max_fpr:g} at {percent(confidence)} confidence"
+        if best.dataset == best.fitted_on
+        else f"with thresholds from {best.fitted_on}"
     )
     line = (
         f"On {best.dataset}, {bound}, {best.run} {'catches most' if others else 'has'}{':' * bool(others)} recall "
@@ -83,9 +95,9 @@ def plan_findings(plans: Sequence[Planned], rate: float | None, power: float) ->
 def audit_findings(audits: Sequence[Audit]) -> list[str]:
     """What becomes of the judge's findings, the overturned ones first; and the corrected rates."""
     pairs = sorted(((pair, one) for one in audits for pair in one.pairs), key=lambda both: _FATES.index(both[0].fate))
-    telling = [_fate(pair, audit) for pair, audit in pairs if pair.fate != "no finding" or len(pairs) == 1]
-    if pairs and not telling:
-        telling = ["Neither the judge nor the labels show a difference between any two runs."]
+    telling = [_fate(pair, audit) for pair, audit in pairs if pair.fate in _FATES[:4] or len(pairs) == 1]
+    if not telling and any(pair.fate == "no finding" for pair, _ in pairs):
+        telling = ["Neither the judge nor the labels show a difference between any two labelled runs."]
     rates = []
     for audit in audits:
         runs = sorted(audit.runs, key=lambda run: -abs((run.corrected.value or 0) - (run.raw.value or 0)))
@@ -101,9 +113,9 @@ def audit_findings(audits: Sequence[Audit]) -> list[str]:
 
 def _fate(pair: AuditedPair, audit: Audit) -> str:
     if pair.fate == "not corrected":
-        return (
-            f"On {audit.name}, {pair.b} against {pair.a} is not corrected, for lack of labels or shared {audit.unit}s."
-        )
+        unlabelled = [run.label for run in audit.runs if run.label in (pair.a, pair.b) and not run.labelled]
+        lack = f"labels for {some_of(unlabelled)}" if unlabelled else f"labelled {audit.unit}s that both have"
+        return f"On {audit.name}, {pair.b} against {pair.a} is not corrected, for lack of {lack}."
     corrected = f"corrected, the difference is {phrases.change(pair)}"
     if pair.fate == "no finding":
         return f"On {audit.name}, neither the judge nor the labels tell {pair.b} from {pair.a}: {corrected}."

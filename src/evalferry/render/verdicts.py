@@ -15,7 +15,7 @@ _DOUBTS = (
     *("JUDGES_DIFFER", "SETTINGS_DIFFER", "INPUTS_DIFFER", "CONFOUNDED", "JUDGE_UNEVEN", "THRESHOLDS_DIFFER"),
     *("NOT_INDEPENDENT", "FEW_LABELS", "FEW_CLUSTERS", "FEW_ATTEMPTS", "ATTEMPTS_DIFFER"),
 )
-_LESSER_DOUBTS = ("ON_THRESHOLD", "LABELS_ASSUMED_RANDOM")
+_LESSER_DOUBTS = ("UNSCORED", "PARTIAL", "NO_BASELINE", "ON_THRESHOLD", "LABELS_ASSUMED_RANDOM")
 
 
 def verdict_of(
@@ -30,7 +30,7 @@ def verdict_of(
     room = MOST_LINES - len(opening) - len(closing)
     shown = list(findings[:room])
     if len(findings) > room:
-        shown[-1] += f" ({len(findings) - room:,} more below.)"
+        shown[-1] += f" ({plural(len(findings) - room, 'lesser finding')} left out.)"
     has_failed = any(check.status == "failed" for check in gates)
     return Verdict([*opening, *shown, *closing], "failed" if has_failed else "passed" if gates else None)
 
@@ -44,7 +44,8 @@ def _of_gates(gates: Sequence[GateCheck]) -> list[str]:
         return lines
     passed = [check for check in gates if check.status == "passed"]
     if caveats := [check for check in passed if check.caveat]:
-        return [f"Gates passed, with {plural(len(caveats), 'caveat')}: {_check(caveats[0])}."]
+        count = "a caveat" if len(caveats) == 1 else f"{len(caveats):,} caveats, such as"
+        return [f"Gates passed, with {count}: {_check(caveats[0])}."]
     skipped = f", {len(gates) - len(passed):,} skipped" if len(passed) < len(gates) else ""
     return [f"Gates passed ({plural(len(passed), 'check')}{skipped})."] if gates else []
 

@@ -174,7 +174,12 @@ def audit_of(bench: Bench, request: Request, is_simple: bool) -> tuple[Audit, Co
     conclude(pairs, raw.lower_is_better)
     for pair in pairs:
         pair.fate = _fate(pair)
-    gated = [_for_gates(figures, rates[figures.label], "flag_rate" not in raw.lower_is_better) for figures in raw.runs]
+    gated = [
+        _for_gates(
+            figures, corrected[figures.label].labelled, rates[figures.label], "flag_rate" not in raw.lower_is_better
+        )
+        for figures in raw.runs
+    ]
     return Audit(name=table.name, judge=bench.judge, unit=raw.unit, runs=runs, pairs=pairs), structs.replace(
         raw, runs=gated, pairs=[]
     )
@@ -276,13 +281,15 @@ def _fate(pair: AuditedPair) -> Fate:
     return "is not confirmed" if was else "missed a difference" if now else "no finding"
 
 
-def _for_gates(figures: RunFigures, rate: Estimate, flag_is_good: bool) -> RunFigures:
+def _for_gates(figures: RunFigures, labelled: int, rate: Estimate, flag_is_good: bool) -> RunFigures:
     passed = (
         rate
         if flag_is_good or rate.value is None
         else Estimate(1 - rate.value, bounds=rate.bounds and [1 - one for one in rate.bounds[::-1]])
     )
-    return structs.replace(figures, metrics={"flag_rate": rate, "pass_rate": passed})
+    return structs.replace(
+        figures, counts=figures.counts | {"labelled": labelled}, metrics={"flag_rate": rate, "pass_rate": passed}
+    )
 
 
 def _warn_of_labels(name: str, corrected: dict[str, _Corrected]) -> None:
