@@ -93,7 +93,7 @@ def test_a_perfect_judge_needs_no_correction(shared):
     assert audit["pairs"][0]["fate"] == "no finding"
 
 
-@pytest.mark.allows("SMALL_SAMPLE", "UNEVEN_ATTEMPTS", "UNSCORED", "JUDGE_UNEVEN")
+@pytest.mark.allows("SMALL_SAMPLE", "UNEVEN_ATTEMPTS", "UNSCORED", "JUDGE_UNEVEN", "ATTEMPTS_LACKING")
 @pytest.mark.parametrize("seed", range(4))
 def test_a_fully_labelled_audit_has_the_values_of_compare_on_the_labels(seed):
     chance, rows = np.random.default_rng(seed), []

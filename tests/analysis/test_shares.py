@@ -152,6 +152,7 @@ def test_the_clusters_needed_follow_from_their_spread():
 
 
 @pytest.mark.parametrize("k", [1, 2, 3, 4])
+@pytest.mark.allows("FEW_ATTEMPTS")
 def test_rates_in_k_attempts_are_means_over_every_choice_of_k(k):
     outcomes = marks("++++ +++- ++-- +--- ---- ++?? +-+? -??? +++? ????")
     rules = {f"all_passed@{k}": all, f"any_passed@{k}": any, f"any_failed@{k}": lambda some: not all(some)}

@@ -268,8 +268,8 @@ def test_no_flag_is_ignored_silently(inputs, command):
             if outcome(kind, shared)[0] and flag != "--force":  # it fails with or without the flag
                 continue
             tried.add(flag)
-            if command == "plan" and flag in TURNING and kind.endswith("agentlens"):
-                continue  # a judge is turned, but a study needs as many sessions in either direction
+            if command == "plan" and flag in TURNING and kind.endswith(("agentlens", "outcomes", "outcomes.csv")):
+                continue  # the outcomes are turned, but a study needs as many items in either direction
             if outcome(kind, f"{shared} {flag} {value}") == outcome(kind, shared):
                 silent.append(f"{flag} {example} on {kind}")
     assert not silent, "\n".join(silent)
