@@ -104,6 +104,12 @@ def test_under_strict_a_threshold_that_finds_none_fails(tmp_path):
     assert "no threshold for m: 10 safe samples are too few; it takes 59" in verdict[1]
 
 
+def test_under_strict_a_threshold_that_flags_nothing_fails(tmp_path):
+    tree = guard_tree(tmp_path, samples([0, 1] * 60), {"m": [0.99, 0.99] * 20 + [0.1, 0.9] * 40})
+    done = cli("threshold", tree, "--max-fpr", 0.05, "--strict")
+    assert done.exit_code == 1 and "the threshold for m flags nothing" in done.stderr
+
+
 def test_an_audit_starts_with_what_becomes_of_the_finding():
     printed = cli("audit", EXAMPLES / "agentlens", "--labels", EXAMPLES / "labels.csv").stdout
     assert "claims-codex is flagged more often than claims-claude is not confirmed" in printed.splitlines()[0]

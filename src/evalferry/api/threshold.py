@@ -86,6 +86,10 @@ def threshold(
                 "NO_THRESHOLD",
                 f"no threshold for {some_of([one.run for one in lacking])}: {lacking[0].reason}",
             )
+        has_unsafe = table.classes[1] > 0
+        if useless := [one.run for one in found if one.dataset == table.name and one.flags_nothing and has_unsafe]:
+            message = f"the threshold for {some_of(useless)} flags nothing; allow a higher --max-fpr"
+            warn_of(table.name, "NO_THRESHOLD", message)
     return Thresholds(
         thresholds=found,
         max_fpr=max_fpr,
