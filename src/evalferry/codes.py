@@ -69,6 +69,10 @@ CODES = {
         "A case's context is not sent to the guardrail.",
         "Put the context in the case's input if the guardrail should see it.",
     ),
+    "COUNT_DIFFERS": Code(
+        "A count differs from the one that the tool itself gives.",
+        "Nothing, if the reason given is right; otherwise check the file.",
+    ),
     "DANGLING_REFERENCE": Code(
         "A document names a case, a grader or a file that is not there.", "Add it, or correct the name."
     ),
@@ -415,6 +419,10 @@ CODES = {
     ),
     "ROLE_SPELLING": Code("A role such as `User` is read as `user`.", "Nothing, or write roles in lower case."),
     "SAME_RUN": Code("A run is among the paths twice, and counts once.", "Nothing, or name only one copy."),
+    "SAMPLES_DIFFER": Code(
+        "Runs drew different samples of cases, so a difference rests only on those that two runs share.",
+        "Run them with the same seed, probes and limit.",
+    ),
     "SAMPLES_FAILED": Code(
         "The guardrail gave no score for some samples.", "Give the same command again to retry them.", adds_remedy=True
     ),

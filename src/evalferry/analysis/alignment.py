@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from evalferry.diagnostics import carrying_on, error, plural, show, some_of, warn
+from evalferry.diagnostics import carrying_on, error, plural, show, some_of, warn, warn_of
 from evalferry.model.cases import UNKNOWN, Cases, Fields, Prompt
 from evalferry.model.runs import ABSENT, SKIPPED, UNSCORED, Ints, Measure, Run
 
@@ -15,16 +15,25 @@ def aligned(name: str, runs: list[Run], one_truth: bool = True) -> list[Run]:
 
     A run that does not fit the others is reported and left out. Without `one_truth`, the runs' labels may differ.
     """
+    drew_sample = {run.label for run in runs if run.cases.sampled}
     moved = on_shared_cases(name, runs, one_truth)
     if not moved or moved[0].design == "stratified":
         return moved
     _expect_graders([run for run in moved if not run.is_classifier])
-    return _filled(moved)
+    samples = [run for run in moved if run.label in drew_sample]
+    if not samples:
+        return _filled(moved)
+    _warn_of_samples(name, moved, samples)
+    whole = [run for run in moved if run not in samples]
+    filled = dict(zip(whole, _filled(whole), strict=True)) if whole else {}
+    return [filled.get(run) or _filled_sample(run, moved) for run in moved]
 
 
 def on_shared_cases(name: str, runs: list[Run], one_truth: bool = True) -> list[Run]:
     """The runs with their trials unchanged, sharing one `cases` that is the union of theirs."""
+    sampled = any(run.cases.sampled for run in runs)
     listed = max((run.cases for run in runs if run.cases.listed), key=lambda cases: len(cases.ids), default=None)
+    listed = None if sampled else listed
     ids = listed.ids if listed else _all_ids(runs)
     places = _Places(ids)
     truth = np.full(len(ids), UNKNOWN, np.int8) if one_truth and any(run.is_classifier for run in runs) else None
@@ -39,7 +48,7 @@ def on_shared_cases(name: str, runs: list[Run], one_truth: bool = True) -> list[
         return []
 
     parts = {id(run.cases): (run.cases, at) for run, at in fitting}.values()
-    cases = replace(fitting[0][0].cases, name=name, ids=ids, truth=truth, listed=bool(listed))
+    cases = replace(fitting[0][0].cases, name=name, ids=ids, truth=truth, listed=bool(listed), sampled=sampled)
     cases.unit = "sample" if truth is not None else cases.unit
     cases.size = _size([run for run, _ in fitting], len(ids))
     cases.positives = max((own.positives for own, _ in parts if own.positives is not None), default=None)
@@ -90,6 +99,8 @@ def _size(runs: list[Run], known: int) -> int | None:
     """The number of cases: what a suite or dataset states, else what the summaries do. None if all runs are partial."""
     if runs[0].design == "stratified":
         return None
+    if all(run.cases.sampled for run in runs):
+        return known
     sizes = [run.cases.size for run in runs if run.cases.size is not None]
     if not any(run.cases.listed or run.is_classifier for run in runs):
         sizes += [len(run.case) + run.lacks for run in runs if run.lacks and len(run.case) == len(run.cases.ids)]
@@ -174,6 +185,49 @@ def _filled(runs: list[Run]) -> list[Run]:
         laid.partial = run.partial and not is_counted
         filled.append(laid)
     return filled
+
+
+def _attempts_made(run: Run) -> Ints:
+    return np.bincount(run.case, minlength=len(run.cases.ids))
+
+
+def _filled_sample(run: Run, runs: list[Run]) -> Run:
+    """A run that drew its own sample, with an absent trial at each case outside it. That counts in no figure.
+
+    Nothing tells what a partial run would have drawn, so there the cases that it lacks are unscored.
+    """
+    made = _attempts_made(run)
+    due = np.ones_like(made)
+    if run.partial and made.any():
+        due = np.max([_attempts_made(other) for other in runs], axis=0).clip(max=made.max())
+    others = np.repeat(np.flatnonzero(made == 0), due[made == 0].clip(1))
+    trials, case = np.append(np.arange(len(run.case)), np.full(len(others), -1)), np.append(run.case, others)
+    order = np.argsort(case, kind="stable")
+    laid = run.take(trials[order], run.cases, case[order])
+    is_added = trials[order] < 0
+    is_outside = is_added & (due[laid.case] == 0) if run.partial else is_added
+    laid.overall.outcome[is_outside] = ABSENT
+    for name, measure in laid.measures.items():
+        applies = np.zeros(len(made), np.bool_)
+        for other in runs if run.partial else ():
+            applies[other.case[other.measures[name].outcome <= UNSCORED]] = True
+        if measure is not laid.overall:
+            measure.outcome[is_added & ~applies[laid.case]] = ABSENT
+    return laid
+
+
+def _warn_of_samples(name: str, runs: list[Run], samples: list[Run]) -> None:
+    """Warns if the runs' own figures rest on different cases, unless that is only because some are partial."""
+    held = {run: _attempts_made(run) > 0 for run in runs}
+    in_any = np.any(list(held.values()), axis=0)
+    if any(not run.partial and (in_any & ~held[run]).any() for run in samples):
+        sizes = some_of([f"{run.label} has {np.count_nonzero(held[run]):,}" for run in runs])
+        shared = np.count_nonzero(np.all(list(held.values()), axis=0))
+        message = (
+            f"the runs are on different samples of cases ({sizes}; {shared:,} in all runs). Each run's figures cover "
+            "its own cases, and a difference only those that the two share"
+        )
+        warn_of(name, "SAMPLES_DIFFER", message)
 
 
 class _AnyFields(Fields):

@@ -14,7 +14,7 @@ from evalferry.analysis.request import Request
 from evalferry.analysis.results import Estimate, GraderCounts, Pair, RunFigures
 from evalferry.analysis.samples import Samples
 from evalferry.analysis.tables import Table
-from evalferry.model.runs import FAILED, PASSED, SKIPPED, UNSCORED, Run
+from evalferry.model.runs import ABSENT, FAILED, PASSED, SKIPPED, UNSCORED, Run
 from evalferry.stats.classification import Confusion
 from evalferry.stats.power import rough_size
 
@@ -118,7 +118,8 @@ def _counted(table: Table, run: Run, choice: Choice) -> RunFigures:
     if run.repeats and not table.is_stratified:
         counts |= {"scored_attempts": scored, "unscored_attempts": unscored}
         scored = int(np.count_nonzero(np.bincount(run.case[measure.scored])))
-        unscored = len(table.cases.ids) + table.beyond - scored
+        outside = int(np.count_nonzero(measure.outcome == ABSENT))  # one trial for each case outside its own sample
+        unscored = len(table.cases.ids) + table.beyond - scored - outside
     unit = "test case" if choice.kind == "guardrail" and not run.is_classifier else table.cases.unit
     figures = RunFigures(
         run.label, unit=unit, scored=scored, unscored=unscored, metrics={}, counts=counts, incomplete=run.partial

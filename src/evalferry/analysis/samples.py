@@ -63,6 +63,16 @@ class Sample:
         """The sample restricted to these scored cases, such as those that two runs share."""
         return replace(self, value=self.value * cases, scored=cases)
 
+    @property
+    def held(self) -> Bools:
+        """The cases that the run has, scored or not."""
+        return self.scored if self.open is None else self.scored | (self.open > 0)
+
+    def only(self, cases: Bools) -> "Sample":
+        """The sample as if the run had no other cases, not even unscored ones."""
+        undecided = None if self.open is None or not self.open[cases].any() else self.open * cases
+        return replace(self.within(self.scored & cases), known=self.known * cases, open=undecided)
+
     def bounds(self, scale: tuple[float, float]) -> tuple[float, float] | None:
         """The mean if everything unscored took the lowest value of the scale, and the highest."""
         if math.isinf(self.unplaced):

@@ -47,10 +47,18 @@ class Shares(Estimator):
     def change(self, a: Run, b: Run) -> Change:
         one, other = self.paired(a, b)
         found = self.between(one, other)
+        if self.table.cases.sampled:
+            found = found._replace(bounds=self._bounds_on_shared_cases(self.sample(a), self.sample(b)))
         if found.shared and one.cluster is not None:
             spread = replace(one, value=other.value.astype(np.float64) - one.value).spread()
             return self.by_cluster(found, spread) if spread else found
         return found
+
+    def _bounds_on_shared_cases(self, one: Sample, other: Sample) -> tuple[float, float] | None:
+        """What the unscored leave possible for a difference, where each run drew its own sample."""
+        shared = one.held & other.held
+        first, second = (sample.only(shared).bounds(self.scale) for sample in (one, other))
+        return (second[0] - first[1], second[1] - first[0]) if first and second else None
 
     def between(self, one: Sample, other: Sample) -> Change:
         """For independent cases, which both have scored."""
