@@ -164,8 +164,9 @@ STUDIES = [
     (
         shared_clusters,
         500,
-        {"datasets": [2, 4], "models": [2, 4], "count": [30, 100], "rate": [0.6, 0.85], "metric": ["recall", "f1"]},
+        {"datasets": [2, 4], "models": [2, 4], "count": [30, 100], "rate": [0.6, 0.85], "metric": ["recall"]},
     ),
+    (shared_clusters, 500, {"datasets": [4], "models": [2], "count": [30], "rate": [0.6, 0.85], "metric": ["f1"]}),
     (
         clusters,
         600,

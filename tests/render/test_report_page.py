@@ -33,6 +33,7 @@ def test_with_labels_the_overview_gives_the_audits_view_and_names_the_grader(sho
 
 
 @pytest.mark.parametrize("top", [1.0, 0.9])
+@pytest.mark.allows("NO_THRESHOLD")
 def test_a_threshold_that_flags_nothing_says_so(show, tmp_path, top):
     models = {"saturated": [top] * 40 + [0.1] * 80, "sound": [0.9] * 20 + [0.1] * 100}
     source = guard_tree(tmp_path / "in", samples([1] * 20 + [0] * 100), models)

@@ -160,6 +160,7 @@ class _SharedClusters:
             for table in tables
         ]
         self.exist = len(numbers) < sum(map(len, places))
+        self._are_rates = all(is_rate(row.metric) and row.metric != "mcc" for row in rows)
         self._sizes = np.zeros(len(numbers))
         self._shifts = {label: np.zeros(len(numbers)) for label in labels}
         for table, row, place in zip(tables, rows, places, strict=True) if self.exist else ():
@@ -183,6 +184,8 @@ class _SharedClusters:
         spread = from_shifts(self._shifts[label] - (0 if minus is None else self._shifts[minus]), self._sizes)
         if math.isinf(spread.error):
             return found.hull(mean_if_errors_add_up(parts))
+        if minus is None and self._are_rates:  # near 0 and 1 the error is skewed, which Wilson's interval allows for
+            found = found.hull(spread.rate(found.value, math.inf))
         return found.hull(spread.around(found.value))
 
 
