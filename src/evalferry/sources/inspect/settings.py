@@ -8,7 +8,7 @@ from evalferry.evalport.model import Metadata
 from evalferry.files.plain import is_strict
 from evalferry.sources.inspect.header import Role, ScorerSpec, Step
 from evalferry.sources.inspect.logs import Log
-from evalferry.sources.inspect.privacy import scrubbed
+from evalferry.sources.privacy import scrubbed
 
 _LIMITS = ("message", "token", "turn", "time", "working", "cost")
 # These say how and where a model is called, and not what it answers.
