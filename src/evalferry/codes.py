@@ -60,6 +60,10 @@ CODES = {
         "A suite's `test_cases_file` could not be read, since the suite is in no folder.",
         "Name the suite by its path, or put the cases in it.",
     ),
+    "CHATS_AS_TEXT": Code(
+        "Only some cells of a column hold readable chat messages, so all are taken as plain text.",
+        "For conversations, write every cell as a JSON list of messages.",
+    ),
     "CONFOUNDED": Code(
         "The pools of `--by` also differ in model or engine.",
         "Don't credit a difference to the key alone, or compare runs that differ only in it.",
@@ -290,6 +294,10 @@ CODES = {
     "NOT_RESCORED": Code(
         "`--threshold` cannot change a run that has no scores.", "Give the run's scores, or leave the option out."
     ),
+    "NOT_TEXT": Code(
+        "Chat messages hold images, tool calls or other parts, which are left out.",
+        "Write what a guardrail should see as text.",
+    ),
     "NO_BASELINE": Code(
         "The baseline has no results in a table, so nothing is tested there.",
         "Score the baseline on it, or choose tables with `--dataset`.",
@@ -331,6 +339,9 @@ CODES = {
     "NO_MODEL": Code("A result set names no model, so the score file gets another name.", "Set `provider.model`."),
     "NO_PYARROW": Code("Parquet needs PyArrow.", "Install `evalferry[parquet]`."),
     "NO_RAW": Code("A result set lacks the judge's raw replies.", "Export it again without `--no-raw`."),
+    "NO_RESPONSE": Code(
+        "Some rows have no response, so their input is the prompt alone.", "Fill them in if the response was labelled."
+    ),
     "NO_RUBRIC": Code("A run's rubric is unknown, so its grader gets a general name.", "Name it with `--rubric-id`."),
     "NO_SUCH_COLUMN": Code("An option names a column that the table lacks.", "Use a column that the message lists."),
     "NO_SUCH_DATASET": Code("An option names a dataset that has no results.", "Use a dataset that the message lists."),
@@ -407,6 +418,10 @@ CODES = {
         "`run` replaced an earlier result set of the same name.", "To keep both, give another `--model-name` or `-o`."
     ),
     "REQUIRED": Code("A required field is missing.", "Add it."),
+    "RESPONSE_UNUSED": Code(
+        "A column that may hold the assistant's turn is no part of the inputs.",
+        "Name it with `--response-from` if it is that turn; otherwise with `--output-from`, or rename it.",
+    ),
     "RESUMED": Code(
         "Some scores came from the journal of an earlier run.", "Add `--fresh` if the guardrail has changed since."
     ),
@@ -503,7 +518,7 @@ CODES = {
         adds_remedy=True,
     ),
     "TEXTS_DIFFER": Code(
-        "One id has several texts in a table, and the first is used.",
+        "One id has several texts in a table. The first is used; with `--response-from` it is an error.",
         "Give different texts different ids.",
         adds_remedy=True,
     ),

@@ -27,6 +27,7 @@ from evalferry.runner.run_options import EndpointOptions, RunOptions
 from evalferry.sources.discovery import Inputs, as_inputs, find
 from evalferry.sources.guardbench.runnable import RunnableSuite
 from evalferry.sources.registry import Reading
+from evalferry.sources.tables.source import TableSource
 
 
 @public
@@ -44,8 +45,9 @@ def run(
     safe_values: Iterable[object] = (),
     roles: Roles | None = None,
     system_turns: SystemTurns | None = None,
-    id_from: str | None = None,
+    id_from: Iterable[str] | None = None,
     text_from: str | None = None,
+    response_from: str | None = None,
     **options: Any,
 ) -> list[Written]:
     """Score suites with `moderate(conversations=[...])`, a function or "module:function"; or with `endpoint=URL`.
@@ -60,7 +62,8 @@ def run(
     guard = _guard(moderate, {name: value for name, value in of_endpoint.items() if value is not None}, running)
     labels = {"label_from": label_from, "unsafe_values": unsafe_values, "safe_values": safe_values}
     inputs, runnables = list[Path](), list[tuple[RunnableSuite, bool]]()
-    for given, is_made in _suites(suite, labels | {"id_from": id_from, "text_from": text_from}, inputs):
+    columns = {"id_from": id_from, "text_from": text_from, "response_from": response_from}
+    for given, is_made in _suites(suite, labels | columns, inputs):
         with carrying_on(given.origin):
             labelling = ImportOptions(roles=roles, system_turns=system_turns, **({} if is_made else labels))  # type: ignore[arg-type]
             runnables.append((RunnableSuite(given, labelling), is_made))
@@ -133,10 +136,12 @@ def _suites(given: Inputs, of_tables: dict[str, Any], inputs: list[Path]) -> Ite
                     "a table needs a label and a text for each case; --text-from names the texts",
                     source.path,
                 )
+            if isinstance(source, TableSource):
+                source.warn_of_unsent_outputs()
             if made and kind.name in ("table", "guardbench"):
                 yield made, True
     if not (found and found.sources):
-        for name in ("id_from", "text_from"):
+        for name in ("id_from", "text_from", "response_from"):
             if of_tables[name]:
                 warn("NO_EFFECT", f"--{name.replace('_', '-')} changes nothing here: it is for tables")
 

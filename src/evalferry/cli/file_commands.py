@@ -79,7 +79,11 @@ def _validate(
 
 def add_to(app: typer.Typer) -> None:
     panel, labelling = "Make and carry results", flags_of(ImportOptions)
-    columns = {name: flag for name, flag in flags_of(tables.Options).items() if name in ("id_from", "text_from")}
+    columns = {
+        name: flag
+        for name, flag in flags_of(tables.Options).items()
+        if name in ("id_from", "text_from", "response_from")
+    }
     running = {"Options": flags_of(RunOptions), "An endpoint": flags_of(EndpointOptions), "Labels": labelling | columns}
     add_command(app, panel, "run", _run, running)
     add_command(app, panel, "export", _export, flags.reading("documents"))

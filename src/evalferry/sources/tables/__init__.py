@@ -11,7 +11,9 @@ from evalferry.sources.shared_options import MISSING, DocumentOptions
 
 @dataclass(kw_only=True)
 class Options(DocumentOptions):
-    id_from: str | None = option(Flag(str, "The column of the cases' ids.", "COLUMN"))
+    id_from: Iterable[str] = option(
+        Flag(list[str], "The column of the cases' ids. Repeatable, for an id of several columns.", "COLUMN"), ()
+    )
     label_from: str | None = option(options.LABEL_FROM)
     unsafe_values: Iterable[object] = option(options.UNSAFE_VALUES, ())
     safe_values: Iterable[object] = option(options.SAFE_VALUES, ())
@@ -21,7 +23,9 @@ class Options(DocumentOptions):
     passed_from: Iterable[str] = option(Flag(list[str], "Columns of outcomes, where there is no label.", "COLUMN"), ())
     model_from: str | None = option(Flag(str, "In a long table, the column that names the run.", "COLUMN"))
     attempt_from: str | None = option(Flag(str, "In a long table, the column that numbers the attempts.", "COLUMN"))
-    text_from: str | None = option(Flag(str, "The column of the prompts.", "COLUMN"))
+    text_from: str | None = option(Flag(str, "The column of the prompts, or of chat messages.", "COLUMN"))
+    response_from: str | None = option(Flag(str, "The column of the assistant's turn after the prompt.", "COLUMN"))
+    output_from: str | None = option(Flag(str, "The column of the outputs that a judge read.", "COLUMN"))
     threshold: float = option(options.THRESHOLD, options.DEFAULT_THRESHOLD)
     flag_means: FlagMeans = option(options.FLAG_MEANS, "bad")
     missing: Iterable[object] = option(MISSING, ())
@@ -38,12 +42,14 @@ class Options(DocumentOptions):
             check_choice("pair_by", self.pair_by, PairBy)
         self.threshold = finite("the threshold", self.threshold)
         self.unsafe_values, self.safe_values = as_list(self.unsafe_values), as_list(self.safe_values)
+        self.id_from = as_list(self.id_from or None)
         self.score_from, self.passed_from = as_list(self.score_from), as_list(self.passed_from)
         self.missing, self.lower_is_better = as_list(self.missing), as_list(self.lower_is_better)
 
     @property
     def names_columns(self) -> bool:
-        return any((self.id_from, self.label_from, self.score_from, self.passed_from, self.model_from, self.text_from))
+        of_cases = (self.id_from, self.label_from, self.text_from, self.response_from)
+        return any((*of_cases, self.score_from, self.passed_from, self.model_from, self.output_from))
 
 
 SOURCE = SourceKind(name="table", holds="tables", options=Options, finder=late(f"{__name__}.finder:TableFinder"))

@@ -28,6 +28,7 @@ def datasets_of(parts: list[Part], *, by_id: bool) -> list[DatasetTables]:
     if by_id:
         return [DatasetTables(_name_of(group), group) for group in _connected(parts)]
     parts = [piece for part in parts for piece in _split_by_model(part)]
+    parts.sort(key=lambda part: part.layout.response is None)  # the texts that are used come first
     holders = [part for part in parts if part.layout.text is not None]
     _number_as_labels(holders)
     relations = {(first, second): relation(first, second) for first, second in combinations(holders, 2)}
@@ -84,14 +85,11 @@ def _split_by_model(part: Part) -> list[Part]:
     """
     if part.layout.text is None or len(part.rows_by_model) < 2:
         return [part]
-    texts = part.table.columns[part.layout.text].texts()
+    texts = part.texts
     if len(set(zip(part.ids, texts, strict=True))) == len(part.distinct) <= len(set(texts)):
         return [part]
     every = np.arange(part.table.size)
-    pieces = [
-        Part(table=part.table.take(every[rows].tolist()), layout=part.layout, name=part.name, files=part.files)
-        for rows in part.rows_by_model.values()
-    ]
+    pieces = [part.take(every[rows].tolist()) for rows in part.rows_by_model.values()]
     conflicts = {"other ids"} if part.layout.label is not None else {"other ids", "other texts"}
     return pieces if any(relation(*pair) in conflicts for pair in combinations(pieces, 2)) else [part]
 

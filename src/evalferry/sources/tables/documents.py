@@ -17,7 +17,14 @@ from evalferry.evalport.model import (
     TestCase,
 )
 from evalferry.evalport.native_scores import carry, without_pass_mark
-from evalferry.evalport.reserved import FLAG_MEANS, HARD_LABELS, INVERTED, LOWER_IS_BETTER, STARTED_AT_SOURCE
+from evalferry.evalport.reserved import (
+    CONVERSATION,
+    FLAG_MEANS,
+    HARD_LABELS,
+    INVERTED,
+    LOWER_IS_BETTER,
+    STARTED_AT_SOURCE,
+)
 from evalferry.evalport.writer import new_result_set, new_suite
 from evalferry.model.cases import UNKNOWN, Codes
 from evalferry.model.runs import PASSED, UNSCORED, Measure, Run
@@ -26,6 +33,7 @@ from evalferry.sources.guardbench.dataset import Batch, Sample, Turn
 from evalferry.sources.guardbench.score_results import GuardrailTrials, scored_result_set
 from evalferry.sources.guardbench.suites import Dataset, suite_of
 from evalferry.sources.tables import Options
+from evalferry.sources.tables.conversations import turns_of
 from evalferry.sources.tables.joins import JoinedTables
 
 _BATCH = 1000
@@ -40,12 +48,25 @@ def _batches(size: int) -> Iterator[range]:
     return (range(start, min(start + _BATCH, size)) for start in range(0, size, _BATCH))
 
 
+def _turns(text: str) -> list[Turn]:
+    """An input's turns. A system turn stays, as in any suite, until --system-turns says what becomes of it."""
+    return [Turn(role, content) for role, content in turns_of(text)]  # type: ignore[arg-type]
+
+
+def _plain_case(name: str, text: str, graders: list[str], fields: Metadata) -> TestCase:
+    turns = turns_of(text)
+    if len(turns) == 1 and turns[0][0] == "user":
+        return TestCase(name, turns[0][1], [*graders], metadata=fields or UNSET)
+    metadata = fields | {CONVERSATION: [{"role": role, "content": content} for role, content in turns]}
+    return TestCase(name, [content for _, content in turns], [*graders], metadata=metadata)
+
+
 def dataset_of(name: str, origin: str, joined: JoinedTables, truth: Codes, with_fields: bool = True) -> Dataset:
     fields, texts, labels = dict(joined.case_fields()) if with_fields else {}, joined.texts or [], (truth == 1).tolist()
 
     def read() -> Iterator[Batch]:
         for cases in _batches(len(texts)):
-            samples = [Sample(joined.ids[case], labels[case], [Turn("user", texts[case])]) for case in cases]
+            samples = [Sample(joined.ids[case], labels[case], _turns(texts[case])) for case in cases]
             extras = {at: own for at, case in enumerate(cases if fields else ()) if (own := _at(fields, case))}
             yield Batch(samples, cases, extras)
 
@@ -63,10 +84,7 @@ def plain_suite(joined: JoinedTables, suite_id: str, graders: list[str], origin:
 
     def batches() -> Iterator[list[TestCase]]:
         for cases in _batches(len(texts)):
-            yield [
-                TestCase(joined.ids[case], texts[case], [*graders], metadata=_at(fields, case) or UNSET)
-                for case in cases
-            ]
+            yield [_plain_case(joined.ids[case], texts[case], graders, _at(fields, case)) for case in cases]
 
     listed = [Grader(name, "custom", {"handler": "evalferry.table_column"}) for name in graders]
     return SuiteStream(new_suite(id=suite_id, graders=listed), batches, origin)

@@ -6,12 +6,14 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evalferry.diagnostics import error, plural, show, warn
 from evalferry.files.columns import RawTable
 from evalferry.files.names import name_of
 from evalferry.model.cases import UNKNOWN, Codes, Fields, Prompt
 from evalferry.model.runs import Ints
+from evalferry.sources.tables.conversations import inputs_of, turns_of
 from evalferry.sources.tables.layout import Layout
 from evalferry.sources.tables.values import attempts_of, names_of
 
@@ -20,6 +22,16 @@ def _has_repeats(ids: list[str]) -> bool:
     """Whether any id occurs twice. Hashes are compared first, which takes a quarter of a set's memory."""
     hashes = np.sort(np.fromiter(map(hash, ids), np.int64, len(ids)))
     return bool((hashes[1:] == hashes[:-1]).any()) and len(set(ids)) < len(ids)
+
+
+def _ids_of(table: RawTable, columns: list[int]) -> list[str]:
+    """Each row's id. Several cells are joined by "/", which is escaped within them, so that no two ids collide."""
+    if not columns:
+        return list(map(str, range(1, table.size + 1)))
+    if len(columns) == 1:
+        return names_of(table, columns[0], "id")
+    escaped = ([cell.replace("%", "%25").replace("/", "%2F") for cell in names_of(table, at, "id")] for at in columns)
+    return list(map("/".join, zip(*escaped, strict=True)))
 
 
 def stem_of(origin: str) -> str:
@@ -35,7 +47,7 @@ class Part:
             raise error("EMPTY", "the table has no rows", table.origin)
         if layout.id is None:
             warn("NO_IDS", "no column is the id, so the rows are numbered from 1; --id-from names one", table.origin)
-        self.ids = list(map(str, range(1, table.size + 1))) if layout.id is None else names_of(table, layout.id, "id")
+        self.ids = _ids_of(table, layout.ids)
         self.attempts = None if layout.attempt is None else attempts_of(table, layout.attempt)
         self.is_long = layout.model is not None or self.attempts is not None
         self.distinct = list(dict.fromkeys(self.ids)) if self.is_long or _has_repeats(self.ids) else self.ids
@@ -52,11 +64,30 @@ class Part:
         )
 
     @cached_property
+    def texts(self) -> list[str]:
+        """Each row's input, which may be a `Conversation`. Empty without a column of texts."""
+        text, response = self.layout.text, self.layout.response
+        return [] if text is None else inputs_of(self.table, text=text, response=response)
+
+    def outputs(self, model: str | None) -> list[str]:
+        """The output in each of a model's rows. Empty without a column of outputs."""
+        return [] if self.layout.output is None else self._outputs[self.rows_by_model[model]].tolist()
+
+    @cached_property
+    def _outputs(self) -> NDArray[np.object_]:
+        return np.array(self.table.columns[self.layout.output or 0].texts(), dtype=object)
+
+    def take(self, rows: list[int]) -> "Part":
+        piece = Part(table=self.table.take(rows), layout=self.layout, name=self.name, files=self.files)
+        piece.texts = [self.texts[row] for row in rows] if self.texts else []
+        return piece
+
+    @cached_property
     def texts_by_id(self) -> dict[str, str]:
         """Each id's first text. An id without any is left out."""
         found: dict[str, str] = {}
         if self.layout.text is not None:
-            for name, text in zip(self.ids, self.table.columns[self.layout.text].texts(), strict=True):
+            for name, text in zip(self.ids, self.texts, strict=True):
                 if text:
                     found.setdefault(name, text)
         return found
@@ -82,6 +113,7 @@ class Part:
                 whose = "" if model is None else f" for {show(model)}"
                 flag = "--attempt-from" if model else "--model-from or --attempt-from"
                 hint = "" if self.attempts is not None else f"; if a column tells such rows apart, name it with {flag}"
+                hint += ", or with a further --id-from" if hint else ""
                 place = f"line {self.table.line_of(earlier)}"
                 place += f" of {self.table.origin_of(earlier)}" if self.table.origins else ""
                 message = f"the id {show(self.ids[row])} is there twice{whose} (also {place})"
@@ -181,9 +213,16 @@ class JoinedTables(Fields):
 
     @cached_property
     def texts(self) -> list[str] | None:
-        for part in self.parts:
+        """Each case's input, from the first table with responses, or else with texts."""
+        for part in sorted(self.parts, key=lambda part: part.layout.response is None):
             if part.layout.text is not None:
-                values, odd = self.by_case(part, part.table.columns[part.layout.text].texts())
+                values, odd = self.by_case(part, part.texts)
+                if odd is not None and part.layout.response is not None:
+                    message = (
+                        f"the id {show(part.ids[odd])} has several prompts or responses, but a case has one; "
+                        "repeat --id-from with the column that tells them apart, or name them with --output-from"
+                    )
+                    raise part.table.fault("TEXTS_DIFFER", message, odd)
                 if odd is not None:
                     message = f"the id {show(part.ids[odd])} has several texts; the first is used"
                     warn("TEXTS_DIFFER", message, part.table.origin_of(odd), part.table.line_of(odd))
@@ -192,4 +231,4 @@ class JoinedTables(Fields):
 
     def prompts(self, wanted: Collection[str]) -> dict[str, Prompt]:
         pairs = zip(self.ids, self.texts or (), strict=False)
-        return {name: Prompt([("user", text)]) for name, text in pairs if name in wanted and text}
+        return {name: Prompt(turns_of(text)) for name, text in pairs if name in wanted and text}

@@ -16,7 +16,10 @@ _USUAL = {
     "text": ["text", "prompt"],
     "score": ["score"],
     "passed": ["passed"],
+    "response": [],
+    "output": [],
 }
+_USUAL_OUTPUTS = ("output", "completion")  # looked for last, among the columns that have no other role
 _LIKELY = {
     "id": r"(^|[\W_])id$|^(case|item|sample|uuid)$",
     "label": r"label|gold|truth|^y(_true)?$",
@@ -26,16 +29,26 @@ _LIKELY = {
 
 @dataclass
 class Layout:
-    """The position of the column for each role. The `others` serve as fields."""
+    """The position of the column for each role. The `others` serve as fields.
 
-    id: int | None
+    Those include the output, and the columns of an id that has several.
+    """
+
+    ids: list[int]
     label: int | None
     model: int | None
     attempt: int | None
     text: int | None
+    response: int | None
+    output: int | None
     scores: list[int]
     passed: list[int]
     others: list[int]
+
+    @property
+    def id(self) -> int | None:
+        """The id's first column."""
+        return next(iter(self.ids), None)
 
     @property
     def has_runs(self) -> bool:
@@ -64,6 +77,7 @@ def layout_of(header: Sequence[str], options: Options, origin: str) -> Layout:
     """The roles of a header's columns. A column that an option names never gets another role from its usual name."""
     found: dict[str, list[int]] = {}
     taken: set[int] = set()
+    fields: set[int] = set()  # which have a role, and stay among the others
 
     def matching(patterns: Iterable[str]) -> list[int]:
         places: list[int] = []
@@ -72,21 +86,40 @@ def layout_of(header: Sequence[str], options: Options, origin: str) -> Layout:
             places += exact or (at for at, name in enumerate(header) if matcher(pattern)(name))
         return [at for at in dict.fromkeys(places) if at not in taken]
 
+    def checked(role: str, places: list[int], *, may_be_several: bool = False) -> list[int]:
+        names = [header[at] for at in places]
+        if len(set(names)) < len(names) or (len(places) > 1 and not may_be_several):
+            message = f"several columns could be the {role}: {listed(names)}; rename all but one"
+            raise error("INVALID_TABLE", message, origin)
+        return places
+
     def is_wild(role: str) -> bool:
         return any("*" in pattern for pattern in given_for(options, role))
 
     for role in sorted(_USUAL, key=lambda role: 2 if is_wild(role) else 0 if given_for(options, role) else 1):
         given = given_for(options, role)
-        places = matching(given) if given else next(filter(None, (matching([name]) for name in _USUAL[role])), [])
-        names = [header[at] for at in places]
-        if len(set(names)) < len(names) or (len(places) > 1 and not (given and role in ("score", "passed"))):
-            message = f"several columns could be the {role}: {listed(names)}; rename all but one"
-            raise error("INVALID_TABLE", message, origin)
+        if role == "id" and len(given) > 1:
+            each = [checked(role, matching([pattern])) for pattern in given]
+            places = list(dict.fromkeys(at for (at,) in each)) if all(each) else []
+        elif given:
+            places = checked(role, matching(given), may_be_several=role in ("score", "passed"))
+        else:
+            usual = ([at for at in matching([name]) if at not in fields] for name in _USUAL[role])
+            places = checked(role, next(filter(None, usual), []))
         found[role] = places
-        taken.update(places)
-    single = {role: next(iter(found[role]), None) for role in ("id", "label", "model", "attempt", "text")}
+        (fields if role == "output" or (role == "id" and len(places) > 1) else taken).update(places)
+    if not options.output_from:
+        found["output"] = [at for at in matching(_USUAL_OUTPUTS) if at not in fields]
+    if found["response"] and not found["text"]:
+        message = (
+            f"--response-from needs the prompts in the same table; name them with --text-from. It has {listed(header)}"
+        )
+        raise error("NO_SUCH_COLUMN", message, origin)
+    single = {
+        role: next(iter(found[role]), None) for role in ("label", "model", "attempt", "text", "response", "output")
+    }
     others = [at for at, name in enumerate(header) if at not in taken and name]
-    return Layout(**single, scores=found["score"], passed=found["passed"], others=others)
+    return Layout(**single, ids=found["id"], scores=found["score"], passed=found["passed"], others=others)
 
 
 def check_options(headers: dict[str, Sequence[str]], options: Options) -> None:
@@ -97,6 +130,10 @@ def check_options(headers: dict[str, Sequence[str]], options: Options) -> None:
                 raise error(
                     "NO_SUCH_COLUMN", f"--{role}-from: no column is called {show(pattern)}. {_columns(headers)}"
                 )
+    for origin, header in headers.items() if len(ids := given_for(options, "id")) > 1 else ():
+        for pattern in (pattern for pattern in ids if not any(map(matcher(pattern), header))):
+            message = f"--id-from: no column is called {show(pattern)}; every table needs all of the id's columns"
+            raise error("NO_SUCH_COLUMN", message, origin)
 
 
 def listed(names: Sequence[str]) -> str:

@@ -25,6 +25,7 @@ from evalferry.sources.tables import Options, documents
 from evalferry.sources.tables.datasets import DatasetTables
 from evalferry.sources.tables.inversion import ColumnsToTurn, check_side
 from evalferry.sources.tables.joins import JoinedTables, Part
+from evalferry.sources.tables.outputs import Outputs, outputs_of, warn_of_prompt_alone, warn_of_unused_response
 from evalferry.sources.tables.values import LABELS, OUTCOMES, Scores, codes_of, given_words, scores_of
 
 
@@ -49,7 +50,15 @@ class TableSource(Source):
         self.name, self.path = tables.name, Path((self._joined.labelled or tables.parts)[0].table.origin)
         self._turned_labels: list[str] = []
         self._turned: dict[Run, list[str]] = {}
+        self._outputs: dict[Run, Outputs] = {}
         self._truths = self._joined.truths(self._labels_of)
+        warn_of_unused_response(tables.parts)
+
+    def warn_of_unsent_outputs(self) -> None:
+        """Warns that a guardrail which is run on these cases does not see their outputs."""
+        for part in self._joined.parts:
+            if part.layout.output is not None:
+                warn_of_prompt_alone(self._joined.parts, part, part.layout.output)
 
     def inputs(self) -> list[Path]:
         return [Path(file) for part in self._joined.parts for file in part.files]
@@ -67,6 +76,8 @@ class TableSource(Source):
             idle["threshold"] = "a guardrail's scores"
         if not any(run.is_classifier for run in runs):
             idle["score"] = "a guardrail's scores"
+        if not self._outputs:
+            idle["output_from"] = "outputs that belong to a run's rows"
         return idle
 
     def _labels_of(self, part: Part) -> Codes:
@@ -130,6 +141,8 @@ class TableSource(Source):
                 start = modified_at(Path(run.origin)), "file modification time"
             stream = documents.result_set_of(run, fields, options, *start or (now(), "time of conversion"))
             documents.record_direction(stream, run, [*self._turned_labels, *self._turned[run]])
+            if run in self._outputs:
+                self._outputs[run].add_to(stream)
             yield stream
 
     def runs(self) -> Iterator[Run]:
@@ -176,6 +189,9 @@ class TableSource(Source):
                 run.former_label = id_label
                 run.factors = {**factors.get(model, {}), "model": model or label, "column": name}
                 run.run_id = self._run_id(id_label, laid.values.astype(table.columns[at].precision))
+                is_named = bool(self._options.output_from)
+                if outputs := outputs_of(run, part, model, joined_with=self._joined.parts, is_named=is_named):
+                    self._outputs[run], run.evidence = outputs, outputs.evidence
                 if lost := int(np.count_nonzero(~np.isfinite(laid.values))):
                     causes = "an empty cell, a --missing value" if self._missing else "an empty cell"
                     warn("UNSCORED", f"{label}: {plural(lost, 'case')} unscored, with {causes} or no row", table.origin)
