@@ -22,9 +22,6 @@ class Dice(Source):
     path: Path
     scale: float
 
-    def result_sets(self):
-        return iter(())
-
     def runs(self):
         ids, labels, scores = zip(*map(str.split, self.path.read_text().splitlines()), strict=True)
         cases = Cases("dice", "sample", list(ids), len(ids), np.array(labels, np.int8), listed=True)

@@ -133,6 +133,9 @@ class Run:
     `source_ids` has the original ids of the cases that were renumbered or merged in.
     `started` and `finished` tell versions of a run apart.
     `rival_version` is the file of another version, if those times can't tell which is the later.
+    `headline` is the metric that is shown first and tested in place of pass_rate, such as "fail_rate".
+    `metadata` is the source's own, for its result set.
+    `caveats` are warnings, as code and message, that are given whenever the run or its export is read.
     """
 
     label: str
@@ -162,6 +165,9 @@ class Run:
     rival_version: str | None = None
     presumed: Bools | None = None  # the trials that have no record, and are owed only because a rival made them
     former_label: str | None = None  # what an earlier release called it, which options may still use
+    headline: str | None = None
+    metadata: Mapping[str, object] = field(default_factory=dict)
+    caveats: list[tuple[str, str]] = field(default_factory=list)
 
     def case_ids(self) -> list[str]:
         """The id of each trial's case."""

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from evalferry.files.output import Destination, Written
     from evalferry.model.runs import Run
     from evalferry.options import ImportOptions
+    from evalferry.sources.generic.run_writer import RunWriter
     from evalferry.sources.generic.shelf import Document
 
 
@@ -35,7 +37,10 @@ class InMemoryInput(NamedTuple):
 
 
 class Source(ABC):
-    """A dataset or a run: at most one suite, and the result sets that refer to it."""
+    """A dataset or a run: at most one suite, and the result sets that refer to it.
+
+    A source needs only `runs`. The one writer makes its documents, and applies --missing and the documents' options.
+    """
 
     name: str
     path: Path
@@ -60,10 +65,18 @@ class Source(ABC):
         return {}
 
     def suite(self) -> SuiteStream | None:
-        return None
+        return self.writer.suite() if self.writer else None
 
-    @abstractmethod
-    def result_sets(self) -> Iterator[ResultStream]: ...
+    def result_sets(self) -> Iterator[ResultStream]:
+        return self.writer.result_sets() if self.writer else iter(())
+
+    @cached_property
+    def writer(self) -> RunWriter | None:
+        """The writer of its documents, or None if it makes its own result sets."""
+        if type(self).result_sets is not Source.result_sets:
+            return None
+        writer: RunWriter = late("evalferry.sources.generic.run_writer:RunWriter")(self)
+        return writer
 
     @abstractmethod
     def runs(self) -> Iterator[Run]:

@@ -52,6 +52,8 @@ def find(inputs: Inputs, reading: Reading, *, tools: bool = True, documents: boo
             else:
                 search.visit(one)
     found = search.finish()
+    for _, source in found.sources:
+        reading.configure(source)
     reading.warn_of_idle(found.sources)
     return found
 

@@ -5,13 +5,14 @@ result set, so that runs, rows, exports and the cases in a report all start from
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cache, partial
 
 from evalferry.diagnostics import EvalferryError, error, logging_to, show, warn
 from evalferry.evalport.casekeys import text_in
 from evalferry.evalport.model import ResultStream
-from evalferry.evalport.reserved import FLAG_MEANS, INVERTED, LOWER_IS_BETTER
+from evalferry.evalport.reserved import FLAG_MEANS, INVERTED, LOWER_IS_BETTER, OVERALL_GRADER
 from evalferry.evalport.result_map import with_metadata
 from evalferry.model.runs import Run
 from evalferry.sources import inspect
@@ -23,6 +24,7 @@ from evalferry.sources.generic.inversion import (
     with_graders_turned,
     with_outcome_turned,
 )
+from evalferry.sources.generic.run_facts import facts_in
 from evalferry.sources.generic.run_reader import label_of
 from evalferry.sources.generic.shelf import Document, SuiteAtHand
 from evalferry.sources.guardbench.inversion import turned_result_set
@@ -77,7 +79,10 @@ class Inversion:
             if honoured := [name for name in self.names if name not in left and _concerns(name, stream)]:
                 stream = _recording(stream, INVERTED, honoured)
             document = Document.made(stream)
-            yield self.turned(document, self._reading.writer_of(stream), rivals, left) if left else document
+            if left:
+                with without_texts(source):
+                    document = self.turned(document, self._reading.writer_of(stream), rivals, left)
+            yield document
 
     def turned(
         self,
@@ -102,7 +107,10 @@ class Inversion:
 
         # The names of the run's own outcome, and then those of its graders.
         whole = [label_of(stream), GUARDRAIL_GRADER] if is_guardrail else [OVERALL, *(survey if is_judge else ())]
-        graders = [name for name in survey if name not in whole]
+        facts = facts_in(stream.head, stream.origin)
+        if facts and is_guardrail and isinstance(facts.overall, str):
+            whole.append(facts.overall)
+        graders = [name for name in survey if name not in (*whole, OVERALL_GRADER)]
         asked = [name for name in graders if name in names and name not in done]
         if (column := text_in(metadata, "column")) and column not in graders:  # of the table that it was made from
             if deciding or is_guardrail or is_judge:
@@ -124,7 +132,8 @@ class Inversion:
             elif is_judge and not column:  # in a table the flags themselves turn, and a flag keeps its meaning
                 steps.append(partial(with_metadata, metadata={FLAG_MEANS: _OTHER_MEANING[metadata[FLAG_MEANS]]}))
         if is_guardrail or not (of_whole or OVERALL in done):
-            swapped = [name for name in asked if _needs_turning(name, survey[name], rivals, stream)]
+            # The one writer states each measure's direction, so there is nothing to infer.
+            swapped = [name for name in asked if facts or _needs_turning(name, survey[name], rivals, stream)]
             suite: SuiteAtHand | None = document.suite() if swapped and not owner else None
             steps += [partial(with_graders_turned, suite=suite, names=swapped)] if swapped else []
         steps += [
@@ -138,6 +147,11 @@ class Inversion:
             return stream
 
         return replace(document, stream=changed(stream), reopen=lambda: changed(document.reopen()))
+
+
+def without_texts(source: Source) -> AbstractContextManager[None]:
+    """Meanwhile, the source's results may hold only outcomes and numbers, which is all that inverting needs."""
+    return source.writer.without_texts() if source.writer else nullcontext()
 
 
 def surveys_of(streams: Callable[[], Iterable[ResultStream]]) -> Callable[[], list[Survey]]:

@@ -4,6 +4,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -21,7 +22,7 @@ from evalferry.sources.document_file import DocumentFile
 from evalferry.sources.generic.missing_grades import blanked
 from evalferry.sources.generic.run_reader import label_of, read_run
 from evalferry.sources.generic.shelf import Document, Shelf, SuiteAtHand
-from evalferry.sources.inversion import Inversion, surveys_of
+from evalferry.sources.inversion import Inversion, surveys_of, without_texts
 from evalferry.sources.missing import Missing, warn_of_values_out_of_range
 from evalferry.sources.registry import Reading, flags_of
 
@@ -117,18 +118,32 @@ class Loader:
 
         If --invert names a measure that the source cannot turn, its runs are read from its result sets.
         """
+        read = source.writer.runs if source.writer else source.runs
         if not (left := self._inversion.left_by(source)):
-            yield from source.runs()
+            yield from read()
             return
-        runs = list(source.runs())
+        runs = list(read())
         if left.isdisjoint([name for run in runs for name in self._inversion.names_in(run)]):
             yield from runs
+            return
+        if source.writer:
+            yield from self._inverted(runs, source)
             return
         suite = source.suite()
         at_hand = SuiteAtHand.of(suite) if suite else None
         for document in self._inversion.result_sets_of(source):
             document.suite = lambda: at_hand
             yield self._run_in(document, self._reading.writer_of(document.stream))
+
+    def _inverted(self, runs: list[Run], source: Source) -> list[Run]:
+        """Runs of the one writer, with the measures of their inverted result sets."""
+        with without_texts(source):
+            documents = self._inversion.result_sets_of(source)
+            turned = [self._run_in(one, self._reading.writer_of(one.stream)) for one in documents]
+        return [
+            replace(run, overall=new.overall, measures=new.measures, aggregation=new.aggregation, evidence=new.evidence)
+            for run, new in zip(runs, turned, strict=True)
+        ]
 
     def _run_in(self, document: Document, owner: SourceKind | None) -> Run:
         if owner and owner.exports:

@@ -8,6 +8,7 @@ from evalferry.diagnostics import EvalferryError, show, usage_error, warn
 from evalferry.options import INVERT, Flag, Scope, as_list, check_name, spelled
 from evalferry.sources import agentlens, guardbench, inspect, tables
 from evalferry.sources.contract import Source, SourceKind
+from evalferry.sources.shared_options import WriterOptions
 
 if TYPE_CHECKING:
     from evalferry.evalport.model import ResultSet, ResultStream
@@ -57,6 +58,13 @@ class Reading:
             kind.name: kind.options(**{name: values[name] for name in flags_of(kind.options) if name in values})
             for kind in SOURCES
         }
+        self._of_writer = WriterOptions(**{name: values[name] for name in flags_of(WriterOptions) if name in values})
+        self._used_by_writer: Collection[str] = ()
+
+    def configure(self, source: Source) -> None:
+        """Gives a source's writer its options, if the one writer makes its documents."""
+        if source.writer:
+            source.writer.options, self._used_by_writer = self._of_writer, flags_of(WriterOptions)
 
     def flag(self, name: str) -> str:
         return spelled(name, self._flags[name])
@@ -105,7 +113,7 @@ class Reading:
         for name, value in self.given.items():
             owners = [kind for kind in SOURCES if name in flags_of(kind.options)]
             default = next(one.default for one in fields(owners[0].options) if one.name == name)
-            if value not in (default, [], ()):
+            if value not in (default, [], ()) and name not in self._used_by_writer:
                 found[name] = owners
         return found
 

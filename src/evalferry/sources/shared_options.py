@@ -1,5 +1,6 @@
 """The options that every source shares."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -35,3 +36,10 @@ class DocumentOptions:
     @property
     def start(self) -> str | None:
         return self.started_at.isoformat() if isinstance(self.started_at, datetime) else self.started_at
+
+
+@dataclass(kw_only=True)
+class WriterOptions(DocumentOptions):
+    """The options that the one writer honours for a source, which need not declare them."""
+
+    missing: Iterable[object] = option(MISSING, ())

@@ -9,7 +9,7 @@ from evalferry.evalport.model import GraderResult, Result
 from evalferry.evalport.native_scores import native_number
 from evalferry.evalport.reserved import AGGREGATION, NO_PASS_MARK, SKIP_REASON, outcome_of, reserved
 from evalferry.sources.contract import SourceKind
-from evalferry.sources.generic.run_reader import label_of
+from evalferry.sources.generic.run_reader import label_of, own_grades
 from evalferry.sources.generic.shelf import Document
 
 
@@ -88,4 +88,4 @@ def rows_of(kind: SourceKind | None, document: Document) -> Iterator[list[Row]]:
         )
 
     for batch in stream.batches():
-        yield [row(result, graded) for result in batch for graded in result.grader_results or (None,)]
+        yield [row(result, graded) for result in batch for graded in own_grades(result) or (None,)]

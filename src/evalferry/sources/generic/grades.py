@@ -15,7 +15,7 @@ from evalferry.evalport.checks.consistency import aggregation_fault
 from evalferry.evalport.checks.crosscheck import SuiteFacts
 from evalferry.evalport.model import GraderResult, Result
 from evalferry.evalport.native_scores import native_number
-from evalferry.evalport.reserved import AGGREGATION, AGGREGATION_STATUS, INPUT, NO_PASS_MARK, may_have, reserved
+from evalferry.evalport.reserved import AGGREGATION, AGGREGATION_STATUS, INPUT, NO_PASS_MARK, NOT_APPLIED, may_have, reserved
 from evalferry.model.runs import ABSENT, FAILED, MEASURED, PASSED, SKIPPED, UNSCORED, Measure
 
 MAX_GRADERS = 1000
@@ -114,7 +114,7 @@ class Grades:
         for name in graders.keys() - {graded.grader_id for graded in result.grader_results} if graders else ():
             self._column(name, at + 1).outcome[at] = UNSCORED
             codes.append(UNSCORED)
-        if MEASURED in codes and set(codes) <= {MEASURED, SKIPPED}:
+        if MEASURED in codes and set(codes) <= {MEASURED, SKIPPED, ABSENT}:
             outcome = MEASURED
         self._outcome.append(outcome)
         is_outage = UNSCORED in codes and not (result.passed and FAILED in codes)
@@ -126,9 +126,11 @@ class Grades:
         column, value, reason = self._column(graded.grader_id, at), native_number(graded), skip_reason(graded)
         if reason == NO_PASS_MARK:
             column.has_pass_mark, code = False, MEASURED if math.isfinite(value) else UNSCORED
+        elif reason == NOT_APPLIED:
+            code = ABSENT
         else:
             code = SKIPPED if reason else UNSCORED if graded.score is None else int(graded.passed)
-        if result.error is not UNSET and code != SKIPPED:
+        if result.error is not UNSET and code < SKIPPED:
             code = UNSCORED
         if len(column.outcome) > at:  # one grader twice in a result: the worse entry stands
             if code == PASSED or column.outcome[at] == FAILED:

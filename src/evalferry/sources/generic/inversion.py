@@ -10,7 +10,7 @@ from evalferry.diagnostics import File, show, warn
 from evalferry.evalport.aggregation import Aggregation, settled_outcome, skip_reason
 from evalferry.evalport.model import Grader, GraderResult, Result, ResultStream
 from evalferry.evalport.native_scores import native_number, native_value
-from evalferry.evalport.reserved import AGGREGATION, AGGREGATION_STATUS, RAW_SCORE, reserved
+from evalferry.evalport.reserved import AGGREGATION, AGGREGATION_STATUS, OWN_RULE, RAW_SCORE, reserved
 from evalferry.evalport.result_map import rewritten
 from evalferry.sources.generic.shelf import SuiteAtHand
 
@@ -101,6 +101,8 @@ def with_graders_turned(stream: ResultStream, suite: SuiteAtHand | None, names: 
             return result
         declared, graders = _rules(result, suite)
         grades = [_turned(graded) if graded.grader_id in names else graded for graded in result.grader_results]
+        if reserved(result.metadata, OWN_RULE):
+            return _unscored(replace(result, grader_results=grades))
         aggregation, scored = Aggregation.declared_as(declared), _scored(result.grader_results)
         before, after = aggregation.of(scored, graders), aggregation.of(_scored(grades), graders)
         if after is not None and result.passed in (before, after):

@@ -19,7 +19,10 @@ from evalferry.evalport.reserved import (
     FLAG_MEANS,
     LOWER_IS_BETTER,
     NO_PASS_MARK,
+    NOT_APPLIED,
+    OVERALL_GRADER,
     OWN_CASES,
+    REMARKS,
     PARTIAL,
     RUN_LABEL,
     SHARDS,
@@ -29,6 +32,7 @@ from evalferry.evalport.timestamps import moment
 from evalferry.model.cases import UNKNOWN, Cases, Prompt
 from evalferry.model.runs import ABSENT, PASSED, UNSCORED, Evidence, Measure, Remark, Run, SourceId
 from evalferry.sources.generic.grades import Grades, digests_in
+from evalferry.sources.generic.run_facts import TrialFacts, facts_in
 from evalferry.sources.generic.shelf import Document, DocumentFields, SuiteAtHand
 
 _CODE = re.compile("[A-Z_]{1,40}")
@@ -55,12 +59,18 @@ def read_run(
     stream, head, origin = document.stream, document.stream.head, str(document.stream.origin)
     suite = document.suite() if against_suite else None
     grades = Grades(origin, suite.facts if suite else None, keep_digests=against_suite)
+    facts = facts_in(head, origin)
+    stored = TrialFacts(facts, origin) if facts else None
     for batch in stream.batches():
         grades.add(batch)
+        if stored:
+            stored.add(batch)
         each_batch(batch)
     grades.warn_of_faults()
 
     ids = list(suite.facts.graders if suite else dict.fromkeys(grades.ids))
+    if facts and (facts.is_subset or not suite):
+        ids = list(dict.fromkeys([*grades.ids, *facts.untried]))
     marked = bool(reserved(head.metadata, PARTIAL))
     cases = Cases(
         name=head.suite_id,
@@ -97,6 +107,10 @@ def read_run(
         run.latency = np.append(np.frombuffer(grades.latency), [np.nan] * (len(grades.ids) - len(grades.latency)))
     _apply_summary(run, head)
     _apply_own_keys(run, head)
+    if stored:
+        stored.apply(run, document.reopen)
+    if reserved(head.metadata, OWN_CASES) is True:
+        run.cases.listed = False
     run.controls = run.controls or _provider_settings(head)
     return run
 
@@ -139,12 +153,11 @@ def _apply_own_keys(run: Run, head: ResultSet) -> None:
             run.controls = {**run.controls, "task arguments": "none"}
     for caveat in caveats if isinstance(caveats := metadata.get(CAVEATS), list) else ():
         if isinstance(caveat, dict) and _CODE.fullmatch(code := str(caveat.get("code"))):
-            warn(code, str(caveat.get("message")), run.origin)
+            run.caveats.append((code, str(caveat.get("message"))))
+            warn(*run.caveats[-1], run.origin)
     if SHARDS in metadata:
         shards = carried(metadata[SHARDS], dict[str, list[str]], SHARDS, run.origin)
         run.source_ids = {case: SourceId(run_id, case) for run_id, cases in shards.items() for case in cases}
-    if metadata.get(OWN_CASES) is True:
-        run.cases.listed = False
     lower = metadata.get(LOWER_IS_BETTER)
     for name, measure in run.measures.items():
         measure.higher_is_better = not (isinstance(lower, list) and name in lower)
@@ -205,7 +218,8 @@ def evidence_in(reopen: Callable[[], ResultStream], trials: Collection[int]) -> 
     found = {}
     for trial, result in enumerate(reopen().results() if trials else ()):
         if trial in trials:
-            remarks = [_remark(graded, result) for graded in result.grader_results]
+            remarks = [_remark(graded, result) for graded in own_grades(result)]
+            remarks += carried(reserved(result.metadata, REMARKS, []), list[Remark], REMARKS, None)
             if result.error:
                 remarks.append(
                     Remark(
@@ -217,6 +231,11 @@ def evidence_in(reopen: Callable[[], ResultStream], trials: Collection[int]) -> 
                 )
             found[trial] = Evidence(result.actual_output or None, tuple(remarks))
     return found
+
+
+def own_grades(result: Result) -> list[GraderResult]:
+    """A result's grader results, without those that the one writer adds to keep it valid."""
+    return [one for one in result.grader_results if one.grader_id != OVERALL_GRADER and skip_reason(one) != NOT_APPLIED]
 
 
 def _remark(graded: GraderResult, result: Result) -> Remark:

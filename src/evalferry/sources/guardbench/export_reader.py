@@ -10,9 +10,10 @@ from msgspec import Meta, Struct
 from evalferry.diagnostics import error, show
 from evalferry.evalport.casekeys import carried, text_in
 from evalferry.evalport.model import GraderResult, Result, ResultSet, ResultStream
-from evalferry.evalport.reserved import HARD_LABELS
+from evalferry.evalport.reserved import HARD_LABELS, OWN_CASES
 from evalferry.model.cases import UNKNOWN
 from evalferry.model.runs import UNSCORED, Run, classified
+from evalferry.sources.generic.run_facts import facts_in
 from evalferry.sources.generic.run_reader import read_run
 from evalferry.sources.generic.shelf import Document
 from evalferry.sources.guardbench import Options, keys
@@ -21,12 +22,13 @@ Size = Annotated[int, Meta(ge=0, le=2**53)]
 _KEYS = {"threshold": keys.THRESHOLD, "size": keys.DATASET_SIZE, "unsafe": keys.DATASET_UNSAFE}
 
 
-class _Facts(Struct, rename=_KEYS | {"fingerprint": keys.FINGERPRINT, "hard_labels": HARD_LABELS}):
+class _Facts(Struct, rename=_KEYS | {"fingerprint": keys.FINGERPRINT, "hard_labels": HARD_LABELS, "own_cases": OWN_CASES}):
     threshold: Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
     size: Size | None = None
     unsafe: Size | None = None
     fingerprint: str | None = None
     hard_labels: bool = False
+    own_cases: bool = False
 
 
 def recorded(head: ResultSet, options: Options) -> Mapping[str, object] | None:
@@ -70,7 +72,9 @@ def read(document: Document, options: Options) -> Run:
     cases.unit, cases.fingerprint, cases.positives = "sample", facts.fingerprint or None, facts.unsafe
     if facts.size is not None:
         _check_sizes(size=facts.size, unsafe=facts.unsafe, count=len(cases.ids), truth=cases.truth, origin=origin)
-        cases.size, cases.listed = facts.size, facts.size == len(cases.ids)
+        cases.size, cases.listed = facts.size, facts.size == len(cases.ids) and not facts.own_cases
+    if (of_run := facts_in(document.stream.head, origin)) and isinstance(of_run.overall, str):
+        run.measures = {of_run.overall if one is measure else name: one for name, one in run.measures.items()}
     return run
 
 

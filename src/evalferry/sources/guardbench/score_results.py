@@ -16,7 +16,9 @@ from evalferry.evalport.model import GraderResult, Metadata, Result, ResultError
 from evalferry.evalport.native_scores import carry
 from evalferry.evalport.reserved import AGGREGATION_STATUS, INPUT, PARTIAL, SCORE_MODE, STARTED_AT_SOURCE
 from evalferry.evalport.writer import new_result_set
+from evalferry.model.cases import UNKNOWN
 from evalferry.model.metrics import headline_for
+from evalferry.model.runs import Run
 from evalferry.options import ScoreMode
 from evalferry.sources.guardbench import keys
 from evalferry.sources.guardbench.own_metrics import guardbench_metrics
@@ -95,6 +97,23 @@ class GuardrailTrials(NamedTuple):
     labels: Sequence[bool | None]
     file: File
     digests: Mapping[str, str] | None = None
+
+
+def trials_of(run: Run) -> GuardrailTrials:
+    """The trials of a classifier's run."""
+    cases, truth, values = run.cases, np.asarray(run.cases.truth), np.asarray(run.overall.value)
+    return GuardrailTrials(
+        model=run.label,
+        dataset=cases.name,
+        fingerprint=cases.fingerprint,
+        size=cases.size or len(cases.ids),
+        unsafe=cases.positives or int(np.count_nonzero(truth == 1)),
+        ids=run.case_ids(),
+        scores=[None if math.isnan(value) else value for value in values.tolist()],
+        values=values,
+        labels=[None if label == UNKNOWN else label == 1 for label in truth[run.case].tolist()],
+        file=run.origin,
+    )
 
 
 def result_set_of(

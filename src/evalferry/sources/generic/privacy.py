@@ -1,0 +1,87 @@
+"""Keeps keys, headers, addresses and local paths out of exports."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from evalferry.diagnostics import File, show, warn
+from evalferry.evalport.reserved import CONVERSATION
+from evalferry.files.names import short_hash
+from evalferry.files.plain import mend_text
+
+_HIDDEN = "[hidden]"
+SECRET_NAME = re.compile(r"api[\W_]?key|(^|[\W_])(secret|password|token|credentials?|authorization)$", re.IGNORECASE)
+_SECRET_SETTING = re.compile(r"(^|[\W_])(key|headers|auth|cookies?|env)$", re.IGNORECASE)
+LOCAL_PATH = re.compile(r"(file://|~?/[\w.-]+/|[A-Za-z]:\\)\S*")
+_PATH_IN_TEXT = re.compile(rf"(?<![\w:/.]){LOCAL_PATH.pattern}")
+_KEY_IN_TEXT = re.compile(r"\b(sk-|hf_|gsk_|xai-|ghp_|AIza|Bearer )[\w.-]{12,}")
+_URL = re.compile(r"\b(https?://)(?:[^\s/]*@)?([^\s?]*)(?:\?\S*)?")
+_HEADER = re.compile(r"(^|[\W_])(headers?|auth|cookies?)($|\.)", re.IGNORECASE)
+_KEY_ASSIGNED = re.compile(r"""((?:api[\W_]?key|secret|password|\btoken)["']?(?:=|["']: ?)["']?)[^\s,;"']+""", re.I)
+_ADDRESS = re.compile(r"""\b(?:https?|wss?)://[^\s,"']+|\b(?:localhost|\d{1,3}(?:\.\d{1,3}){3}):\d+""")
+
+
+def scrubbed(setting: Any) -> Any:
+    """A setting with its keys hidden, its local paths cut to their last part, and its URLs without login or query."""
+    if isinstance(setting, dict):
+        return {
+            name: _HIDDEN if SECRET_NAME.search(name) or _SECRET_SETTING.search(name) else scrubbed(value)
+            for name, value in setting.items()
+        }
+    if isinstance(setting, list):
+        return list(map(scrubbed, setting))
+    if not isinstance(setting, str):
+        return setting
+    if LOCAL_PATH.match(setting) and "\n" not in setting:  # a path may hold spaces
+        setting = _last_part(setting)
+    setting = _PATH_IN_TEXT.sub(lambda path: _last_part(path[0]), setting)
+    return _KEY_IN_TEXT.sub(_HIDDEN, _URL.sub(r"\1\2", setting))
+
+
+def _last_part(path: str) -> str:
+    return ".../" + re.split(r"[/\\]", path.rstrip("/\\"))[-1]
+
+
+def without_addresses(setting: Any) -> Any:
+    """As `scrubbed`, as plain JSON, and with a short hash for each address, so that two can still be told apart."""
+    if isinstance(setting, Mapping):
+        return {
+            str(name): _HIDDEN if _is_secret(str(name), value) else without_addresses(value)
+            for name, value in setting.items()
+        }
+    if isinstance(setting, list | tuple):
+        return list(map(without_addresses, setting))
+    if isinstance(setting, np.generic):
+        setting = setting.item()
+    if isinstance(setting, float) and not math.isfinite(setting):
+        return None
+    return _public_text(setting) if isinstance(setting, str) else setting
+
+
+def _is_secret(name: str, value: object) -> bool:
+    return bool(SECRET_NAME.search(name) or _SECRET_SETTING.search(name) or _HEADER.search(name)) and value is not None
+
+
+@lru_cache(maxsize=4096)
+def _public_text(text: str) -> str:
+    text = _KEY_ASSIGNED.sub(rf"\1{_HIDDEN}", scrubbed(mend_text(text)))
+    return _ADDRESS.sub(lambda address: f"[address {short_hash(address[0], 6)}]", text)
+
+
+def public_fields(columns: Mapping[str, Sequence[object]], file: File) -> dict[str, Sequence[object]]:
+    """The cases' fields as an export may hold them, with a warning for each that is left out or changed."""
+    kept: dict[str, Sequence[object]] = {}
+    for name, values in columns.items():
+        if SECRET_NAME.search(name) or _HEADER.search(name):
+            warn("LEFT_BEHIND", f"the field {show(name)} looks like a key or a header, and is left out", file)
+        elif name == CONVERSATION or name.startswith(("openeval", "evalferry.")):
+            warn("LEFT_BEHIND", f"the field {show(name)} has a name that EvalPort reserves, and is left out", file)
+        else:
+            kept[name] = list(map(without_addresses, values))
+            if any(isinstance(old, str | dict) and old != new for old, new in zip(values, kept[name], strict=True)):
+                warn("LEFT_BEHIND", f"keys, addresses and local paths in the field {show(name)} are hidden", file)
+    return kept

@@ -1,0 +1,192 @@
+"""A run's trials as EvalPort results."""
+
+import math
+from collections.abc import Collection, Mapping
+
+import numpy as np
+from msgspec import UNSET
+
+from evalferry.evalport.model import GraderResult, Metadata, Result, ResultError
+from evalferry.evalport.native_scores import carry, without_pass_mark
+from evalferry.evalport.reserved import (
+    AGGREGATION,
+    AGGREGATION_STATUS,
+    FLAGGED,
+    NOT_APPLIED,
+    OUTCOME,
+    OVERALL_GRADER,
+    OWN_RULE,
+    REMARKS,
+    SKIP_REASON,
+    VALUE,
+)
+from evalferry.files.plain import mend_text
+from evalferry.model.cases import UNKNOWN
+from evalferry.model.runs import (
+    ABSENT,
+    FAILED,
+    MEASURED,
+    OUTCOMES,
+    PASSED,
+    SKIPPED,
+    UNSCORED,
+    Bools,
+    Evidence,
+    Ints,
+    Measure,
+    Remark,
+    Run,
+)
+from evalferry.options import ScoreMode
+from evalferry.sources.generic.privacy import without_addresses
+from evalferry.sources.guardbench import keys
+
+
+def graders_of(run: Run) -> dict[str, Measure]:
+    """The measures by their graders' ids.
+
+    EvalPort wants `passed` to follow from the graders. Where none of them supports a trial's overall outcome, that
+    outcome is written as one more grader.
+    """
+    graders = {
+        keys.GUARDRAIL_GRADER if run.is_classifier and one is run.overall else name: one
+        for name, one in run.measures.items()
+    }
+    overall = run.overall.outcome
+    is_alone = (overall != MEASURED) & (overall <= UNSCORED) & ~_any_is(graders.values(), overall, len(overall))
+    if run.is_classifier:
+        graders.setdefault(keys.GUARDRAIL_GRADER, run.overall)
+    elif is_alone.any() or not graders:
+        graders[OVERALL_GRADER] = Measure(np.where(is_alone, overall, ABSENT).astype(np.int8))
+    return graders
+
+
+def _any_is(measures: Collection[Measure], outcome: object, size: int) -> Bools:
+    found = np.zeros(size, bool)
+    for measure in measures:
+        found |= measure.outcome == outcome
+    return found
+
+
+def attempts_of(run: Run) -> Ints | None:
+    """Each trial's attempt, numbered afresh unless the run's own numbers start at 1 and tell a case's trials apart."""
+    given = np.zeros(len(run.case), np.int64) if run.attempt is None else run.attempt
+    order = np.lexsort((given, run.case))
+    case = run.case[order]
+    repeated = np.diff(case) == 0
+    if given.min(initial=1) >= 1 and not (repeated & (np.diff(given[order]) == 0)).any():
+        return given
+    if run.attempt is None and not repeated.any():
+        return None
+    numbered = np.empty_like(given)
+    numbered[order] = np.arange(len(case)) - np.searchsorted(case, case) + 1
+    return numbered
+
+
+class ResultMaker:
+    """Makes the result of each trial. `listed` has the graders that the suite gives each case."""
+
+    def __init__(self, run: Run, listed: Mapping[str, Collection[str]], mode: ScoreMode) -> None:
+        self._run, self._listed, self._mode = run, listed, mode
+        self._graders, self._attempts = graders_of(run), attempts_of(run)
+        self._fits = {name: _is_share(one) for name, one in self._graders.items()}
+        self._is_apart = all(one is not run.overall for one in self._graders.values())
+
+    def result(self, trial: int, metadata: Metadata, evidence: Evidence) -> Result:
+        run, case = self._run, int(self._run.case[trial])
+        name, outcome = run.cases.ids[case], int(run.overall.outcome[trial])
+        codes = {
+            grader: int(self._graders[grader].outcome[trial]) if grader in self._graders else ABSENT
+            for grader in self._listed[name]
+        }
+        grades = {grader: self._grade(grader, code, trial) for grader, code in codes.items()}
+        result = Result(name, outcome == PASSED, list(grades.values()))
+        metadata = metadata | self._outcome_keys(outcome, codes) | self._overall_keys(trial)
+        if run.is_classifier and run.cases.truth is not None and run.cases.truth[case] != UNKNOWN:
+            metadata[keys.LABEL] = bool(run.cases.truth[case])
+            if outcome < MEASURED:
+                result.actual_output = "unsafe" if result.passed == metadata[keys.LABEL] else "safe"
+        if evidence.output is not None:
+            result.actual_output = mend_text(evidence.output)
+        if others := _attach(evidence.remarks, grades):
+            if outcome == UNSCORED and min(codes.values()) >= UNSCORED and others[-1].outcome == "unscored":
+                last = others.pop()
+                kind = last.who if last.who in ("timeout", "provider_error", "runner_error") else UNSET
+                result.error = ResultError(kind, last.reason or UNSET)  # type: ignore[arg-type]
+            metadata |= {REMARKS: list(map(list, others))} if others else {}
+        if self._attempts is not None:
+            result.attempt = int(self._attempts[trial])
+        if run.latency is not None and 0 <= run.latency[trial] < math.inf:
+            result.duration_ms = round(float(run.latency[trial]))
+        result.metadata = metadata or UNSET
+        return result
+
+    def _grade(self, name: str, outcome: int, trial: int) -> GraderResult:
+        if outcome >= SKIPPED:
+            return GraderResult(name, "custom", None, False, {SKIP_REASON: _SKIP_REASONS[outcome]})
+        measure = self._graders[name]
+        value = _value(measure, trial) if outcome != UNSCORED else None
+        if outcome == MEASURED or not measure.has_pass_mark:
+            graded = without_pass_mark(name, value)
+        elif outcome == UNSCORED or measure.value is None:
+            graded = GraderResult(name, "custom", None if outcome == UNSCORED else float(outcome), outcome == PASSED)
+        else:
+            score, carried = carry(value, outcome == PASSED, self._mode, self._fits[name])
+            graded = GraderResult(name, "custom", score, outcome == PASSED, carried or UNSET)
+        if flag := _flag(measure, trial):
+            graded.metadata = (graded.metadata or {}) | flag
+        return graded
+
+    def _outcome_keys(self, outcome: int, codes: Mapping[str, int]) -> Metadata:
+        """The keys by which a reader arrives at the trial's overall outcome."""
+        if outcome == MEASURED and set(codes.values()) - {SKIPPED, ABSENT} == {MEASURED}:
+            return {}
+        if outcome >= MEASURED:
+            return {AGGREGATION_STATUS: "unscored"} | ({} if outcome == UNSCORED else {OUTCOME: OUTCOMES[outcome]})
+        counted = [code for code in codes.values() if code in (PASSED, FAILED, UNSCORED)]
+        strategy = self._run.aggregation
+        settling = {"all": FAILED, "any": PASSED}.get(strategy)
+        if codes.get(OVERALL_GRADER, ABSENT) == ABSENT:
+            if len(counted) == 1:
+                return {AGGREGATION: {"strategy": "any"}} if strategy == "any" else {}
+            if settling is not None and (outcome == settling or set(counted) == {outcome}):
+                return {AGGREGATION: {"strategy": "any"}} if strategy == "any" else {}
+        return {AGGREGATION: {"strategy": "any" if outcome == PASSED else "all"}, OWN_RULE: True}
+
+    def _overall_keys(self, trial: int) -> Metadata:
+        if not self._is_apart:
+            return {}
+        value = _value(self._run.overall, trial)
+        return _flag(self._run.overall, trial) | ({} if value is None else {VALUE: value})
+
+
+_SKIP_REASONS = {SKIPPED: "skipped", ABSENT: NOT_APPLIED}
+
+
+def _is_share(measure: Measure) -> bool:
+    return measure.value is None or not ((measure.value < 0) | (measure.value > 1)).any()
+
+
+def _value(measure: Measure, trial: int) -> float | None:
+    value = math.nan if measure.value is None else float(measure.value[trial])
+    return value if math.isfinite(value) else None
+
+
+def _flag(measure: Measure, trial: int) -> Metadata:
+    flag = UNKNOWN if measure.flagged is None else measure.flagged[trial]
+    return {} if flag == UNKNOWN else {FLAGGED: bool(flag)}
+
+
+def _attach(remarks: Collection[Remark], grades: Mapping[str, GraderResult]) -> list[Remark]:
+    """Gives each grader result its reasons, and returns the remarks that are no grader's."""
+    others = []
+    for remark in remarks:
+        reason = remark.reason and mend_text(remark.reason)
+        if reason and remark.outcome == "unscored":  # an error's text may hold an address, a path or a key
+            reason = without_addresses(reason)
+        if (graded := grades.get(remark.who)) is None:
+            value = float(remark.value) if remark.value is not None and math.isfinite(remark.value) else None
+            others.append(remark._replace(value=value, reason=reason))
+        elif reason:
+            graded.reason = f"{graded.reason}\n{reason}" if graded.reason else reason
+    return others
