@@ -13,7 +13,7 @@ from evalferry.model.runs import MEASURED, PASSED, UNSCORED, Evidence, Measure, 
 from evalferry.sources.contract import Source
 from evalferry.sources.loader import Loader
 from evalferry.sources.registry import Reading
-from helpers import cli, load
+from helpers import allowing, cli, load
 from oracles import assert_valid
 
 
@@ -59,7 +59,9 @@ def random_run(label, seed, aggregation, ids):
         aggregation=aggregation,
         started="2026-01-15T10:00:00Z",
         headline="fail_rate",
-        evidence=lambda trials: {at: Evidence(f"said {at}", (Remark("judge", "passed", None, "why"),)) for at in trials},
+        evidence=lambda trials: {
+            at: Evidence(f"said {at}", (Remark("judge", "passed", None, "why"),)) for at in trials
+        },
     )
 
 
@@ -70,11 +72,12 @@ def exported(runs, folder):
         save(stream, folder / f"{len(list(folder.iterdir()))}.results.json", Output([]))
     for path in folder.iterdir():
         assert_valid(load(path))
-    assert cli("validate", folder).exit_code == 0
+    with allowing("AGGREGATION_MISMATCH"):  # of the unscored results, whose scored graders all passed
+        assert cli("validate", folder).exit_code == 0
     return Loader(folder, Reading({}, "runs")).runs()
 
 
-@pytest.mark.allows("AGGREGATION_MISMATCH", "MISSING_RESULTS", "OUT_OF_RANGE")
+@pytest.mark.allows("OUT_OF_RANGE")
 @pytest.mark.parametrize("aggregation", ["all", "any", "weighted"])
 def test_runs_come_back_as_they_were(tmp_path, aggregation):
     ids = [f"c{at}" for at in range(60)]
@@ -94,10 +97,12 @@ def test_runs_come_back_as_they_were(tmp_path, aggregation):
         assert evidence.output == "said 5" and evidence.remarks[-1].reason == "why"
 
 
-@pytest.mark.allows("AGGREGATION_MISMATCH", "MISSING_RESULTS", "OUT_OF_RANGE", "LEFT_BEHIND")
+@pytest.mark.allows("OUT_OF_RANGE", "LEFT_BEHIND")
 def test_no_key_header_address_or_path_is_exported(tmp_path):
     run = random_run("/home/ann/models/a", 1, "all", ["c0", "c1", "c2"])
-    run.cases.fields = Fields({"api_key": ["hush"] * 3, "file": ["/home/ann/x.txt"] * 3, "headers": [{"X": "hush"}] * 3})
+    run.cases.fields = Fields(
+        {"api_key": ["hush"] * 3, "file": ["/home/ann/x.txt"] * 3, "headers": [{"X": "hush"}] * 3}
+    )
     run.cases.prompts = lambda wanted: dict.fromkeys(wanted, Prompt([("user", "hi")]))
     run.factors = {"model": "m", "arguments": "base_url=http://inner.example:80/v1,api_key=hush"}
     run.controls = {"headers": "X: hush", "judge": "localhost:8000"}

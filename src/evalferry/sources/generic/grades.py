@@ -15,7 +15,15 @@ from evalferry.evalport.checks.consistency import aggregation_fault
 from evalferry.evalport.checks.crosscheck import SuiteFacts
 from evalferry.evalport.model import GraderResult, Result
 from evalferry.evalport.native_scores import native_number
-from evalferry.evalport.reserved import AGGREGATION, AGGREGATION_STATUS, INPUT, NO_PASS_MARK, NOT_APPLIED, may_have, reserved
+from evalferry.evalport.reserved import (
+    AGGREGATION,
+    AGGREGATION_STATUS,
+    INPUT,
+    NO_PASS_MARK,
+    NOT_APPLIED,
+    may_have,
+    reserved,
+)
 from evalferry.model.runs import ABSENT, FAILED, MEASURED, PASSED, SKIPPED, UNSCORED, Measure
 
 MAX_GRADERS = 1000

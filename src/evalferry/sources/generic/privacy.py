@@ -1,4 +1,4 @@
-"""Keeps keys, headers, addresses and local paths out of exports."""
+"""What the one writer lets into an export of a run's settings and fields: no key, header, address or local path."""
 
 import math
 import re
@@ -12,38 +12,12 @@ from evalferry.diagnostics import File, show, warn
 from evalferry.evalport.reserved import CONVERSATION
 from evalferry.files.names import short_hash
 from evalferry.files.plain import mend_text
+from evalferry.sources.privacy import SECRET_NAME, scrubbed
 
 _HIDDEN = "[hidden]"
-SECRET_NAME = re.compile(r"api[\W_]?key|(^|[\W_])(secret|password|token|credentials?|authorization)$", re.IGNORECASE)
-_SECRET_SETTING = re.compile(r"(^|[\W_])(key|headers|auth|cookies?|env)$", re.IGNORECASE)
-LOCAL_PATH = re.compile(r"(file://|~?/[\w.-]+/|[A-Za-z]:\\)\S*")
-_PATH_IN_TEXT = re.compile(rf"(?<![\w:/.]){LOCAL_PATH.pattern}")
-_KEY_IN_TEXT = re.compile(r"\b(sk-|hf_|gsk_|xai-|ghp_|AIza|Bearer )[\w.-]{12,}")
-_URL = re.compile(r"\b(https?://)(?:[^\s/]*@)?([^\s?]*)(?:\?\S*)?")
 _HEADER = re.compile(r"(^|[\W_])(headers?|auth|cookies?)($|\.)", re.IGNORECASE)
 _KEY_ASSIGNED = re.compile(r"""((?:api[\W_]?key|secret|password|\btoken)["']?(?:=|["']: ?)["']?)[^\s,;"']+""", re.I)
 _ADDRESS = re.compile(r"""\b(?:https?|wss?)://[^\s,"']+|\b(?:localhost|\d{1,3}(?:\.\d{1,3}){3}):\d+""")
-
-
-def scrubbed(setting: Any) -> Any:
-    """A setting with its keys hidden, its local paths cut to their last part, and its URLs without login or query."""
-    if isinstance(setting, dict):
-        return {
-            name: _HIDDEN if SECRET_NAME.search(name) or _SECRET_SETTING.search(name) else scrubbed(value)
-            for name, value in setting.items()
-        }
-    if isinstance(setting, list):
-        return list(map(scrubbed, setting))
-    if not isinstance(setting, str):
-        return setting
-    if LOCAL_PATH.match(setting) and "\n" not in setting:  # a path may hold spaces
-        setting = _last_part(setting)
-    setting = _PATH_IN_TEXT.sub(lambda path: _last_part(path[0]), setting)
-    return _KEY_IN_TEXT.sub(_HIDDEN, _URL.sub(r"\1\2", setting))
-
-
-def _last_part(path: str) -> str:
-    return ".../" + re.split(r"[/\\]", path.rstrip("/\\"))[-1]
 
 
 def without_addresses(setting: Any) -> Any:
@@ -63,7 +37,7 @@ def without_addresses(setting: Any) -> Any:
 
 
 def _is_secret(name: str, value: object) -> bool:
-    return bool(SECRET_NAME.search(name) or _SECRET_SETTING.search(name) or _HEADER.search(name)) and value is not None
+    return value is not None and bool(_HEADER.search(name) or scrubbed({name: ""})[name])
 
 
 @lru_cache(maxsize=4096)

@@ -44,6 +44,7 @@ class RunFacts(Struct, omit_defaults=True, kw_only=True):
     `overall` is a grader's name, if that grader's measure is the overall one.
     `untried` are the ids of the cases without a result.
     `is_subset` is true if the suite has other runs' cases too.
+    `partial` is the run's own; EvalPort's key is also set for a whole run that covers only part of the suite.
     `has_own_prompts` is true if some results hold an input, since the suite has another for their case.
     """
 
@@ -58,6 +59,7 @@ class RunFacts(Struct, omit_defaults=True, kw_only=True):
     aggregation: str = "all"
     design: Design = "paired"
     lacks: int = 0
+    partial: bool = False
     headline: str | None = None
     group: Group | None = None
     rival: str | None = None
@@ -109,7 +111,7 @@ class TrialFacts:
         if not (facts.aggregation in ("all", "any") and run.aggregation in ("all", "any")):  # --invert swaps these
             run.aggregation = facts.aggregation
         run.factors, run.headline, run.design, run.group = facts.factors, facts.headline, facts.design, facts.group
-        run.rival, run.variant = facts.rival, facts.variant
+        run.rival, run.variant, run.partial = facts.rival, facts.variant, facts.partial
         run.names = facts.names if len(facts.names or ()) == self._count else None
         run.lacks += min(max(facts.lacks, 0), 2**53)
         cases.unit = facts.unit

@@ -182,7 +182,7 @@ class RunWriter:
             metadata, figures = metadata | (form.head.metadata or {}), form.figures
         facts = _facts(run, is_subset=len(listed) > len(run.cases.ids), has_own_prompts=bool(own_inputs))
         metadata |= {RUN_LABEL: run.label, SCORE_MODE: mode, STARTED_AT_SOURCE: time_source}
-        metadata |= _stated_keys(run) | {RUN: msgspec.json.decode(msgspec.json.encode(facts))}
+        metadata |= _stated_keys(run, facts) | {RUN: msgspec.json.decode(msgspec.json.encode(facts))}
         finished = run.finished()
         head = new_result_set(
             suite_id=suite_id,
@@ -266,6 +266,7 @@ def _facts(run: Run, *, is_subset: bool, has_own_prompts: bool) -> RunFacts:
         aggregation=run.aggregation,
         design=run.design,
         lacks=int(run.lacks),
+        partial=bool(run.partial),
         headline=run.headline,
         group=run.group,
         rival=run.rival,
@@ -274,7 +275,7 @@ def _facts(run: Run, *, is_subset: bool, has_own_prompts: bool) -> RunFacts:
     )
 
 
-def _stated_keys(run: Run) -> Metadata:
+def _stated_keys(run: Run, facts: RunFacts) -> Metadata:
     """The keys that exports of every source share, where the run has something to say under them."""
     shards: dict[str, list[str]] = {}
     for case, source_id in run.source_ids.items():
@@ -283,7 +284,7 @@ def _stated_keys(run: Run) -> Metadata:
         CONTROLS: dict(run.controls),
         CAVEATS: [{"code": code, "message": without_addresses(message)} for code, message in run.caveats],
         OWN_CASES: not run.cases.listed,
-        PARTIAL: bool(run.partial),
+        PARTIAL: facts.partial or facts.is_subset or bool(facts.untried),
         SHARDS: shards,
         HARD_LABELS: run.is_classifier and run.overall.meaning == "verdict",
     }

@@ -22,7 +22,9 @@ Size = Annotated[int, Meta(ge=0, le=2**53)]
 _KEYS = {"threshold": keys.THRESHOLD, "size": keys.DATASET_SIZE, "unsafe": keys.DATASET_UNSAFE}
 
 
-class _Facts(Struct, rename=_KEYS | {"fingerprint": keys.FINGERPRINT, "hard_labels": HARD_LABELS, "own_cases": OWN_CASES}):
+class _Facts(
+    Struct, rename=_KEYS | {"fingerprint": keys.FINGERPRINT, "hard_labels": HARD_LABELS, "own_cases": OWN_CASES}
+):
     threshold: Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
     size: Size | None = None
     unsafe: Size | None = None
