@@ -14,6 +14,7 @@ from evalferry.model.metrics import Metric, Need, headline_for, metric_named
 from evalferry.model.runs import FAILED, PASSED, UNSCORED, Measure, Run
 
 _OF_CLASSIFIERS = ("recall", "sensitivity", "fnr", "fpr", "specificity", "f1", "precision", "mcc", "g_mean", "auprc")
+_MOST_BESIDE_A_HEADLINE = 4  # more graders are tested, but shown only with --metric
 _ALSO_GIVEN = ("accuracy", "auroc", "brier", "ece")
 
 
@@ -75,38 +76,49 @@ def choose(table: Table, request: Request) -> Choice:
         kind, columns, tested = "rubric", ["flag_rate"], ["flag_rate"]
         listed, of_graders = ["flag_rate", "pass_rate"], []
     else:
-        overall = ["pass_rate"] if any(run.overall.has_pass_mark for run in runs) else []
-        columns, tested, listed = list(overall), list(overall), ["pass_rate"]
+        rate = "fail_rate" if _stated_headline(runs) == "fail_rate" else "pass_rate"
+        overall = [rate] if any(run.overall.has_pass_mark for run in runs) else []
+        columns, tested, listed = list(overall), list(overall), ["pass_rate", rate]
         marked = [name for name in graders if any(one.has_pass_mark for one in _measures(runs, name))]
-        of_graders = _of_graders(runs, graders, several=len(marked) > 1)
-        extra = [f"{base}:{name}" for name in graders for base in ("pass_rate", "score")]
+        of_graders = _of_graders(runs, graders, several=len(marked) > 1, rate=rate)
+        extra = [f"{base}:{name}" for name in graders for base in ("pass_rate", rate, "score")]
     if not table.is_stratified and any(run.repeats for run in runs):
-        extra += ["all_passed", "any_passed"]
-    listed = list(dict.fromkeys([*listed, *of_graders, *request.asked]))
+        extra += ["all_passed", "any_passed", *(["any_failed"] if "fail_rate" in tested else [])]
+    headline = _stated_headline(runs) if kind == "other" else None
+    stated = [headline] if headline else []
+    listed = list(dict.fromkeys([*listed, *stated, *of_graders, *request.asked]))
     metrics = {name: _resolved(name, table, request) for name in [*listed, *extra]}
     present = [name for name in request.metrics if any(applies(run, metrics[name]) for run in runs)]
-    columns = present or [*columns, *of_graders] or ["pass_rate"]
+    shown = [] if headline and len(of_graders) > _MOST_BESIDE_A_HEADLINE else of_graders
+    columns = present or list(dict.fromkeys([*stated, *columns, *shown])) or ["pass_rate"]
     return Choice(
         kind=kind,
         metrics=metrics,
         listed=listed,
         columns=columns,
-        tested=[*tested, *of_graders] or ["pass_rate"],
+        tested=list(dict.fromkeys([*stated, *tested, *of_graders])) or ["pass_rate"],
         graders=graders,
     )
+
+
+def _stated_headline(runs: list[Run]) -> str | None:
+    """The metric that the runs' source puts first, if they agree on one that some of them have."""
+    stated = {run.headline for run in runs if run.headline}
+    metric = metric_named(stated.pop()) if len(stated) == 1 else None
+    return metric.name if metric and any(applies(run, metric) for run in runs) else None
 
 
 def _measures(runs: list[Run], grader: str) -> list[Measure]:
     return [run.measures[grader] for run in runs if grader in run.measures]
 
 
-def _of_graders(runs: list[Run], graders: list[str], several: bool) -> list[str]:
+def _of_graders(runs: list[Run], graders: list[str], several: bool, rate: str = "pass_rate") -> list[str]:
     """The metrics to show for graders: pass rates if there are `several`, and means that say more than those."""
     names = []
     for grader in graders:
         measures = _measures(runs, grader)
         if several and any(one.has_pass_mark for one in measures):
-            names.append(f"pass_rate:{grader}")
+            names.append(f"{rate}:{grader}")
         if any(map(_is_quantity, measures)):
             names.append(f"score:{grader}")
     return names

@@ -157,6 +157,8 @@ class Comparison(Struct):
         return self.headline if self.headline in shown or not shown else shown[0]
 
     def title_of(self, metric: str) -> str:
+        if metric == self.headline == "fail_rate":  # only a source of attacks puts it first
+            return "attack success rate"
         return "accuracy" if metric == "pass_rate" and self.kind == "guardrail" else title_of(metric)
 
     def metric_of_slices(self, key: str) -> str:
