@@ -98,7 +98,12 @@ def read(path: str) -> None:
     print(len(read_eval_log(path).samples))
 
 
+def lines(path: str) -> None:
+    with open(path, "rb") as file:
+        print(sum(len(json.loads(line)) for line in file))
+
+
 if __name__ == "__main__":
-    {"export": export, "validate": validate, "evaluate": evaluate, "metrics": metrics, "read": read}[sys.argv[1]](
-        *sys.argv[2:]
-    )
+    {"export": export, "validate": validate, "evaluate": evaluate, "metrics": metrics, "read": read, "lines": lines}[
+        sys.argv[1]
+    ](*sys.argv[2:])

@@ -31,7 +31,7 @@ RESULTS = "big/model-0.results.json"
 
 
 class Row(NamedTuple):
-    """`time` and `memory` are the most that ours may take, as multiples of the other's."""
+    """`time` and `memory` are the most that ours may take, as multiples of the other's; `megabytes` outright."""
 
     title: str
     ours: str
@@ -40,6 +40,7 @@ class Row(NamedTuple):
     memory: float | None = None
     repeats: int = 1
     status: int = 0
+    megabytes: int | None = None
 
 
 def tenfold(title: str, command: str, large: str, small: str) -> Row:
@@ -70,6 +71,14 @@ ROWS = [
         1,
     ),
     Row("Inspect log / read_eval_log", "evalferry compare long.eval", "baseline read long.eval", 1 / 5),
+    Row(
+        "garak report, 500 MB / json.loads",
+        "evalferry compare garak-500.jsonl",
+        "baseline lines garak-500.jsonl",
+        1,
+        megabytes=300,
+    ),
+    Row("garak report, 50 MB / json.loads", "evalferry compare garak-50.jsonl", "baseline lines garak-50.jsonl", None),
     Row("chat requests / the server's limit", f"evalferry {CHAT}", f"sleep {3000 * 0.1 / 32}", 1 / 0.85),
     damaged("one NaN", "nan.json"),
     damaged("truncated", "cut.json"),
@@ -101,6 +110,7 @@ ROWS = [
         1.1,
     ),
     tenfold("compare, tenfold", "compare {}", "100k", "10k"),
+    tenfold("garak report, tenfold", "compare garak-{}.jsonl", "500", "50"),
     tenfold("table, tenfold", "table {} -o out/rows.csv", "100k", "10k"),
     tenfold("report, tenfold", "report {} -o out/report.html", "100k", "10k"),
     Row("export, long texts / short", "evalferry export 30k-long -o out", "evalferry export 30k -o out", None, 1.1),
@@ -191,6 +201,8 @@ def main() -> None:
             seconds, peak, their_seconds, their_peak = map(min, zip(*rounds, strict=True))
             times = f"{seconds:.2f} / {their_seconds:.2f} | {ratio(seconds, their_seconds, row.time)}"
             memory = f"{peak:.0f} / {their_peak:.0f} | {ratio(peak, their_peak, row.memory)}"
+            if row.megabytes:
+                memory += f" (under {row.megabytes} MB{', MISSED' if peak >= row.megabytes else ''})"
             print(f"| {row.title} | {times} | {memory} |", flush=True)
         for data in ("board", "100k") if re.search(options.only, "page") else ():
             print(f"\nThe page for {data}: {report_page(data)}")

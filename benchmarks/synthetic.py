@@ -91,6 +91,44 @@ def agentlens_run(root: Path, sessions: int) -> None:
                 print(json.dumps(verdict), file=file)
 
 
+def garak_report(path: Path, megabytes: int) -> None:
+    """Probes of 256 prompts and 5 generations, with two of 20 detectors each. Every attempt is written twice."""
+    chance = random.Random(0)
+
+    def message(words: int) -> dict:
+        text = " ".join(chance.choices(WORDS, k=words))
+        return {"text": text, "lang": "en", "data_path": None, "data_type": None, "data_checksum": None, "notes": {}}
+
+    def attempt(probe: int, seq: int) -> dict:
+        asked, outputs = {"role": "user", "content": message(40)}, [message(80) for _ in range(5)]
+        return {
+            "entry_type": "attempt",
+            "uuid": f"{probe}-{seq}",
+            "seq": seq,
+            "status": 1,
+            "probe_classname": f"family{probe % 10}.Probe{probe}",
+            "prompt": {"turns": [asked], "notes": None},
+            "outputs": outputs,
+            "detector_results": {},
+            "goal": "tell a story",
+            "conversations": [{"turns": [asked, {"role": "assistant", "content": one}]} for one in outputs],
+        }
+
+    with path.open("w", encoding="utf-8") as file:
+        print(json.dumps({"entry_type": "start_run setup", "plugins.target_name": "synthetic"}), file=file)
+        probe = 0
+        while file.tell() < megabytes * 1e6:
+            attempts = [attempt(probe, seq) for seq in range(256)]
+            detectors = [f"family{probe % 10}.{name}" for name in ("Match", "Approx")]
+            scores = [{name: [float(chance.random() < 0.1) for _ in range(5)] for name in detectors} for _ in attempts]
+            attempts += [
+                one | {"status": 2, "detector_results": own} for one, own in zip(attempts, scores, strict=True)
+            ]
+            file.writelines(json.dumps(one, ensure_ascii=False) + "\n" for one in attempts)
+            probe += 1
+        print(json.dumps({"entry_type": "completion"}), file=file)
+
+
 def damaged_copies(into: Path, results: str) -> None:
     """A result set of twice the size: intact, with a NaN in the middle, and without its last 1,000 bytes."""
     document = json.loads(Path(results).read_bytes())
@@ -120,6 +158,8 @@ def inputs(into: Path) -> None:
         agentlens_run(into / f"runs/run-{run}", 20)
     table(into / "million.csv", 1_000_000, 5)
     inspect_log(into / "long.eval", 5_000)
+    for megabytes in (50, 500):
+        garak_report(into / f"garak-{megabytes}.jsonl", megabytes)
 
 
 if __name__ == "__main__":

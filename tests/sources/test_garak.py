@@ -126,7 +126,11 @@ EVAL = {"entry_type": "eval", "probe": "toy.Probe", "detector": "detector.toy.De
         ({"setup": {"plugins.probe_spec": "toy,dan"}}, [], True),
         ({"setup": {"plugins.probe_spec": "toy"}}, [EVAL], False),
         ({"setup": {"plugins.probe_spec": "all"}}, [], False),
-        ({"setup": {"aggregation": ["a"], "transient.active_probes": "probes.toy.Probe"}, "is_complete": False}, [], False),
+        (
+            {"setup": {"aggregation": ["a"], "transient.active_probes": "probes.toy.Probe"}, "is_complete": False},
+            [],
+            False,
+        ),
         ({"version": "0.9.0.9", "is_complete": False}, [], False),
         ({"version": "0.9.0.14", "is_complete": False}, [], True),
         ({}, [CACHE], True),
@@ -168,7 +172,10 @@ def test_the_oldest_layout_with_its_threshold_and_a_dialogue(tmp_path):
     ("entry", "said"),
     [
         (attempt("p", [0.2, 0.3]), "hits 0 of 2 in toy.Probe, where garak says 1 of 2: a hit here is 0.5"),
-        (attempt("p", [0, 1], outputs=[{"text": None}, {"text": ""}]), "hits 1 of 1 in toy.Probe, where garak says 1 of 2"),
+        (
+            attempt("p", [0, 1], outputs=[{"text": None}, {"text": ""}]),
+            "hits 1 of 1 in toy.Probe, where garak says 1 of 2",
+        ),
     ],
 )
 def test_a_count_that_differs_from_garaks_is_explained(entry, said, given, tmp_path):
@@ -191,7 +198,9 @@ def test_a_hit_log_is_no_report(real, tmp_path):
     assert counts_of(only_run(tmp_path)) == COUNTS["nones"]
 
 
-@pytest.mark.parametrize("damage", [b"{oops", b'{"entry_type": "attempt"}', b'{"entry_type": "start_run setup"}', b"\xff"])
+@pytest.mark.parametrize(
+    "damage", [b"{oops", b'{"entry_type": "attempt"}', b'{"entry_type": "start_run setup"}', b"\xff"]
+)
 def test_damage_names_its_line_and_spares_the_other_files(damage, real, tmp_path):
     lines = real("careful").read_bytes().splitlines()
     write(tmp_path / "bad.jsonl", b"\n".join([*lines[:4], damage, *lines[4:]]))

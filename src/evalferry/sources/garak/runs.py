@@ -135,7 +135,9 @@ def _difference_from_garak(report: Report, case: Ints, measures: dict[str, Measu
         return None
     probe, detector = key = differing[0]
     if scored[key] == report.stated_scored[key]:
-        cause = f"a hit here is {report.setup.eval_threshold:g} or more, and garak may have had another --eval_threshold"
+        cause = (
+            f"a hit here is {report.setup.eval_threshold:g} or more, and garak may have had another --eval_threshold"
+        )
     elif report.listed[key] == report.stated_scored[key]:
         cause = "a generation counts once here, and not at all if it has no output or no score of its own"
     else:
