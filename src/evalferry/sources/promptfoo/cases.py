@@ -64,7 +64,7 @@ def _fields(row: Row) -> dict[str, object]:
     """What slices and clusters are made from: the vars, the test's plain metadata, and the parts of an attack."""
     metadata, given = row.test_case.metadata or {}, vars_of(row)
     fields = {key: value for key, value in metadata.items() if key not in _NOT_FIELDS} | given
-    fields = scrubbed({key: value for key, value in fields.items() if _is_field(key, value)})
+    fields = {key: value for key, value in fields.items() if _is_field(key, value)}
     fields |= {key: as_text(metadata[theirs]) for key, theirs in _SLICES.items() if metadata.get(theirs)}
     if row.test_case.description:
         fields.setdefault("description", as_text(row.test_case.description))
@@ -73,7 +73,7 @@ def _fields(row: Row) -> dict[str, object]:
         longest = max(map(as_text, given.values()), key=len, default="")
         seed = metadata.get("goal") or metadata.get("originalText") or longest
         fields["seed"] = short_hash(as_text([plugin, seed]))
-    return {key: scrubbed(value) for key, value in fields.items()}
+    return fields
 
 
 def _is_field(key: str, value: Any) -> bool:

@@ -20,7 +20,6 @@ _OF_EVALPORT = re.compile(rb'"(suite_id|test_case_id|test_cases)"\s*:')
 
 class PromptfooFinder(Finder):
     def __init__(self, options: DocumentOptions) -> None:
-        self._options = options
         self._paths: dict[str, Path] = {}
 
     def claim_file(self, path: Path, named: bool) -> Claim:
@@ -44,7 +43,7 @@ class PromptfooFinder(Finder):
         for path in self._paths.values():
             with carrying_on(path):
                 files.append(read_results(path))
-        return [EvalSource(some, self._options) for some in _by_suite(files)]
+        return [EvalSource(some) for some in _by_suite(files)]
 
 
 def _by_suite(files: list[ResultFile]) -> list[list[ResultFile]]:

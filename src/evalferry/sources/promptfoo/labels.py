@@ -5,21 +5,17 @@ from collections import Counter
 from collections.abc import Iterable
 from os.path import commonprefix
 
-from evalferry.files.names import short_hash
-from evalferry.sources.privacy import scrubbed
+from evalferry.sources.generic.privacy import without_addresses
 from evalferry.sources.promptfoo.result_file import ResultFile, Setup
 
 _LONGEST_PROMPT = 40
-_ADDRESS = re.compile(
-    r"\b(?:https?|wss?)://\S+|\b(?:\d{1,3}(?:\.\d{1,3}){3}|localhost)(?::\d+)?|\b[\w-]{1,63}\.[a-z]{2,12}:\d+\b(?!:)"
-    r"|(?<=ENOTFOUND )\S+|(?<=EAI_AGAIN )\S+"
-)
+_HOST = re.compile(r"(?:(?<=ENOTFOUND )|(?<=EAI_AGAIN )|(?<=ECONNREFUSED )|(?<=ETIMEDOUT ))[\w.:-]+")  # in Node's errors
 _STACK_TRACE = re.compile(r"\n\s{0,20}(?:Stack Trace:|at \S|Traceback \()")
 
 
 def public_text(text: str) -> str:
     """A reason or an error's message, up to its stack trace."""
-    return str(scrubbed(_ADDRESS.sub("[address]", _STACK_TRACE.split(text, maxsplit=1)[0])))
+    return _HOST.sub("[address]", without_addresses(_STACK_TRACE.split(text, maxsplit=1)[0]))
 
 
 def factors_of(files: list[ResultFile]) -> dict[tuple[ResultFile, Setup], dict[str, str]]:
@@ -29,7 +25,7 @@ def factors_of(files: list[ResultFile]) -> dict[tuple[ResultFile, Setup], dict[s
     for file in files:
         uses: Counter[tuple[str, str]] = Counter()
         for setup in file.rows:
-            model, prompt = _model_name(setup.provider), prompts[setup.prompt]
+            model, prompt = without_addresses(setup.provider), prompts[setup.prompt]
             uses[model, prompt] += 1
             found[file, setup] = {"model": _numbered(model, uses[model, prompt]), "prompt": prompt}
     return found
@@ -37,16 +33,6 @@ def factors_of(files: list[ResultFile]) -> dict[tuple[ResultFile, Setup], dict[s
 
 def _numbered(name: str, number: int) -> str:
     return name if number == 1 else f"{name} ({number})"
-
-
-def _model_name(provider: str) -> str:
-    """A provider that is known only by its URL is named by a digest of it."""
-    named = re.sub(r"\b(https?|wss?)://[^\s?]+\S*", lambda url: f"{url[1]}-{_url_digest(url[0])}", provider)
-    return str(scrubbed(named)).removeprefix(".../")
-
-
-def _url_digest(url: str) -> str:
-    return short_hash(url.partition("?")[0].rpartition("@")[2], 6)
 
 
 def _prompt_names(labels: Iterable[str]) -> dict[str, str]:

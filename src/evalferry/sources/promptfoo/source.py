@@ -19,12 +19,11 @@ from evalferry.sources.promptfoo.labels import factors_of, public_text
 from evalferry.sources.promptfoo.outcomes import Graded, Outcome, outcome_of
 from evalferry.sources.promptfoo.result_file import ResultFile, Setup
 from evalferry.sources.promptfoo.rows import Row
-from evalferry.sources.shared_options import DocumentOptions
 
 
 class EvalSource(Source):
-    def __init__(self, files: list[ResultFile], options: DocumentOptions) -> None:
-        self._files, self.options = files, options
+    def __init__(self, files: list[ResultFile]) -> None:
+        self._files = files
         self.path = files[0].path
         self.name = min((file.description for file in files if file.description), default="promptfoo")
 
