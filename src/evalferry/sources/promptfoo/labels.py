@@ -9,7 +9,9 @@ from evalferry.sources.generic.privacy import without_addresses
 from evalferry.sources.promptfoo.result_file import ResultFile, Setup
 
 _LONGEST_PROMPT = 40
-_HOST = re.compile(r"(?:(?<=ENOTFOUND )|(?<=EAI_AGAIN )|(?<=ECONNREFUSED )|(?<=ETIMEDOUT ))[\w.:-]+")  # in Node's errors
+_HOST = re.compile(
+    r"(?:(?<=ENOTFOUND )|(?<=EAI_AGAIN )|(?<=ECONNREFUSED )|(?<=ETIMEDOUT ))[\w.:-]+"
+)  # in Node's errors
 _STACK_TRACE = re.compile(r"\n\s{0,20}(?:Stack Trace:|at \S|Traceback \()")
 
 
