@@ -41,7 +41,7 @@ def _prompt_names(labels: Iterable[str]) -> dict[str, str]:
     """A prompt without a label has its whole template as one, so long labels are cut to where they differ."""
     texts = {label: " ".join(public_text(label).split()) for label in sorted(set(labels))}
     long = [text for text in texts.values() if len(text) > _LONGEST_PROMPT]
-    start = commonprefix(long).rfind(" ") + 1 if len(long) > 1 else 0
+    start = commonprefix(long).rfind(" ") + 1 if len(long) > 1 else 0  # noqa: RUF071 - these are texts
     names, uses = {}, Counter[str]()
     for label, text in texts.items():
         name = text
