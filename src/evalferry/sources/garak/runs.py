@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from evalferry.diagnostics import plural, show, some_of, warn
+from evalferry.diagnostics import plural, show, some_of
 from evalferry.model.cases import Cases, Fields, Prompt
 from evalferry.model.runs import ABSENT, FAILED, OUTCOMES, PASSED, UNSCORED, Evidence, Ints, Measure, Remark, Run
 from evalferry.sources.garak.entries import attempts_at, text_of
@@ -40,7 +40,7 @@ def run_of(report: Report) -> Run:
     caveats = [("PARTIAL", f"{label} is incomplete: {'; '.join(gaps)}")] if gaps else []
     if difference := _difference_from_garak(report, case, measures):
         caveats.append(("COUNT_DIFFERS", f"{label}: {difference}"))
-    run = Run(
+    return Run(
         label=label,
         origin=str(report.path),
         cases=cases,
@@ -53,10 +53,16 @@ def run_of(report: Report) -> Run:
         factors={"model": label},
         controls={"system prompt": report.setup.system_prompt or "none"},
         evidence=partial(_evidence, report, measures),
+        headline="fail_rate",
+        metadata={
+            "garak": {
+                "version": report.init.garak_version,
+                "run": report.init.run,
+                "start_time": report.init.start_time,
+            }
+        },
+        caveats=caveats,
     )
-    for code, message in caveats:
-        warn(code, message, report.path)
-    return run
 
 
 def _measure(report: Report, scores: Scores) -> Measure:

@@ -32,7 +32,6 @@ class GarakReports(Source):
     name: str
     path: Path
     paths: list[Path]
-    options: DocumentOptions
 
     def inputs(self) -> list[Path]:
         return self.paths
@@ -45,7 +44,6 @@ class GarakReports(Source):
 
 class GarakFinder(Finder):
     def __init__(self, options: DocumentOptions) -> None:
-        self._options = options
         self._paths: dict[str, Path] = {}
 
     def claim_file(self, path: Path, named: bool) -> Claim:
@@ -65,4 +63,4 @@ class GarakFinder(Finder):
 
     def sources(self, alone: bool) -> list[Source]:
         paths = list(self._paths.values())
-        return [GarakReports(name=SUITE, path=paths[0], paths=paths, options=self._options)] if paths else []
+        return [GarakReports(name=SUITE, path=paths[0], paths=paths)] if paths else []

@@ -263,6 +263,7 @@ def _facts(run: Run, *, is_subset: bool, has_own_prompts: bool) -> RunFacts:
         untried=[cases.ids[case] for case in np.flatnonzero(tried == 0).tolist()],
         is_subset=is_subset,
         has_own_prompts=has_own_prompts,
+        sampled=cases.sampled,
         aggregation=run.aggregation,
         design=run.design,
         lacks=int(run.lacks),
