@@ -26,7 +26,16 @@ from evalferry.sources.tables.layout import Layout, check_options, known_names, 
 from evalferry.sources.tables.shards import shards_together, warn_of_shards
 from evalferry.sources.tables.source import TableSource, columns_named_by_file
 
-_KEYS_OF_OTHERS = ("conversation", "graders", "turn", "filtered_resps", "gradingResult", "promptIdx")
+_KEYS_OF_OTHERS = (
+    "conversation",
+    "graders",
+    "turn",
+    "entry_type",
+    "attempt_seq",
+    "filtered_resps",
+    "gradingResult",
+    "promptIdx",
+)
 
 
 @dataclass
