@@ -12,10 +12,10 @@ from evalferry.options import ImportOptions, Roles, ScoreMode, SystemTurns
 from evalferry.sources.guardbench import Options
 from evalferry.sources.guardbench.catalog import warn_of_terms
 from evalferry.sources.guardbench.objects import dataset_from, keyed_by_id, labels_from
-from evalferry.sources.guardbench.rows import RowMaker
-from evalferry.sources.guardbench.score_results import ModelScores, result_set_of
 from evalferry.sources.guardbench.scorefile import checked_scores
-from evalferry.sources.guardbench.suites import suite_of
+from evalferry.sources.guardrail.rows import RowMaker
+from evalferry.sources.guardrail.score_results import ModelScores, result_set_of
+from evalferry.sources.guardrail.suites import suite_of
 
 __all__ = [
     "from_openeval",

@@ -12,17 +12,19 @@ from evalferry.sources import registry
 from helpers import EXAMPLES, cli, compared, files_under, load, load_lines, runs_of, write
 from oracles import assert_valid
 
+# One row for each source: its files, and the options that they need. `fixture` gives a fixture by its name.
+ARGUMENTS = {
+    "agentlens": lambda fixture: [EXAMPLES / "agentlens"],
+    "guardbench": lambda fixture: [EXAMPLES / "guardbench"],
+    "table": lambda fixture: [EXAMPLES / "scores.csv", "--score-from", "guard_*"],
+    "inspect": lambda fixture: [fixture("logs") / "eval"],
+}
+
 
 @pytest.fixture(params=[kind.name for kind in registry.SOURCES])
 def source(request):
-    """Its name, its files, and the options that they need. A source that is not listed here fails."""
-    given = {
-        "agentlens": lambda: [EXAMPLES / "agentlens"],
-        "guardbench": lambda: [EXAMPLES / "guardbench"],
-        "table": lambda: [EXAMPLES / "scores.csv", "--score-from", "guard_*"],
-        "inspect": lambda: [request.getfixturevalue("logs") / "eval"],
-    }
-    return request.param, *given[request.param]()
+    """Its name and its arguments. A source without a row fails."""
+    return request.param, *ARGUMENTS[request.param](request.getfixturevalue)
 
 
 def test_its_exports_are_valid_repeatable_and_give_the_same_figures(source, tmp_path):
@@ -64,27 +66,77 @@ def test_the_order_of_paths_decides_nothing(logs, tmp_path):
     assert tables[0] == tables[1] and len(tables[0]) == 3
 
 
-def test_a_new_source_is_one_module_and_one_registration(tmp_path):
+@pytest.fixture
+def on_dice(tmp_path, monkeypatch):
+    """Runs a command on two runs of the made-up source, which is one module and one registration."""
     for name, missed in (("old", 5), ("new", 30)):
-        lines = [f"u{at} 1 {2 if at < missed else 9}" for at in range(100)] + [
-            f"s{at} 0 {at / 25}" for at in range(100)
-        ]
-        write(tmp_path / f"{name}.dice", "\n".join(lines))
+        unsafe = [f"u{at} 1 {2 if at < missed else 9}" for at in range(100)]
+        write(tmp_path / "in" / f"{name}.dice", "\n".join(unsafe + [f"s{at} 0 {at / 25}" for at in range(100)]))
+    monkeypatch.chdir(tmp_path)
     registry.SOURCES.append(dice.SOURCE)
-    try:
-        app = build_app()
+    app = build_app()
 
-        def run(command, *options):
-            arguments = [command, str(tmp_path), "--dice-scale", "10", *map(str, options)]
-            return CliRunner().invoke(app, arguments, catch_exceptions=False)
+    def run(command, *options, path="in"):
+        arguments = [command, path, "--dice-scale", "10", *map(str, options)]
+        return CliRunner().invoke(app, arguments, catch_exceptions=False)
 
-        runs = runs_of(json.loads(run("compare", "--format", "json").stdout))
-        assert {name: one["metrics"]["recall"]["value"] for name, one in runs.items()} == {"old": 0.95, "new": 0.7}
-        thresholds = json.loads(run("threshold", "--max-fpr", 0.05, "--format", "json").stdout)["thresholds"]
-        assert [one["fpr"] for one in thresholds] == [0.01, 0.01]
-        assert run("compare", "--baseline", "old", "--fail-on-regression").exit_code == 1
-        assert run("compare", "--baseline", "new", "--fail-on-regression").exit_code == 0
-        assert run("report", "-o", tmp_path / "page.html").exit_code == 0
-        assert "0.950" in (tmp_path / "page.html").read_text()
-    finally:
-        registry.SOURCES.remove(dice.SOURCE)
+    yield run
+    registry.SOURCES.remove(dice.SOURCE)
+
+
+def recalls(found):
+    return {name: one["metrics"]["recall"]["value"] for name, one in runs_of(found).items()}
+
+
+def test_a_new_source_is_compared_and_shown(on_dice, tmp_path):
+    assert recalls(json.loads(on_dice("compare", "--format", "json").stdout)) == {"old": 0.95, "new": 0.7}
+    thresholds = json.loads(on_dice("threshold", "--max-fpr", 0.05, "--format", "json").stdout)["thresholds"]
+    assert [one["fpr"] for one in thresholds] == [0.01, 0.01]
+    assert on_dice("compare", "--baseline", "old", "--fail-on-regression").exit_code == 1
+    assert on_dice("compare", "--baseline", "new", "--fail-on-regression").exit_code == 0
+    assert json.loads(on_dice("plan", "--difference", 0.2, "--format", "json").stdout)["plans"]
+    assert on_dice("report", "-o", "page.html").exit_code == on_dice("plot", "-o", "figure.svg").exit_code == 0
+    assert "0.950" in (tmp_path / "page.html").read_text() and "old" in (tmp_path / "figure.svg").read_text()
+    assert on_dice("table", "-o", "rows.jsonl").exit_code == 0
+    rows = load_lines(tmp_path / "rows.jsonl")
+    assert len(rows) == 400 and sum(row["label"] == "unsafe" and not row["flagged"] for row in rows) == 35
+
+
+def test_a_new_source_is_exported_validated_and_imported(on_dice, tmp_path):
+    start = "2026-01-15T10:00:00Z"
+    options = "--score", "outcome", "--suite-id", "mine", "--started-at", start
+    assert on_dice("export", "-o", "one", *options, path="in/old.dice").exit_code == 0
+    written = load(next((tmp_path / "one").rglob("*.json")))
+    assert_valid(written)
+    assert (written["suite_id"], written["started_at"]) == ("mine", start)
+    assert {result["grader_results"][0]["score"] for result in written["results"]} == {0, 1}
+    assert on_dice("export", "-o", "out").exit_code == cli("validate", "out").exit_code == 0
+    assert runs_of(compared("out")) == runs_of(json.loads(on_dice("compare", "--format", "json").stdout))
+    assert cli("import", "out", "-o", "back").exit_code == 0
+    assert load(next((tmp_path / "back").rglob("old.json")))["u0"] == 0.2
+
+
+@pytest.mark.allows("BACKWARDS", "UNSCORED")
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        (["--invert", "old"], {"old": 0.05, "new": 0.7}),
+        (["--invert", "dice"], {"old": 0.05, "new": 0.3}),
+        (["--missing", "0.2"], {"old": 1, "new": 1}),
+    ],
+)
+def test_a_new_source_honours_the_shared_options(on_dice, options, expected):
+    assert recalls(json.loads(on_dice("compare", *options, "--format", "json").stdout)) == expected
+    assert on_dice("export", *options, "-o", "out").exit_code == on_dice("export", "-o", "plain").exit_code == 0
+    assert recalls(compared("out")) == expected
+    if "--invert" in options:
+        assert recalls(compared("plain", *options)) == expected
+
+
+@pytest.mark.allows("BACKWARDS")
+@pytest.mark.parametrize("command", [["compare"], ["table", "-o", "rows.csv"], ["export", "-o", "out"]])
+def test_a_new_source_is_read_once(on_dice, monkeypatch, command):
+    read, runs = [], dice.Dice.runs
+    monkeypatch.setattr(dice.Dice, "runs", lambda self: read.append(self.name) or runs(self))
+    assert on_dice(*command, "--invert", "old").exit_code == 0
+    assert sorted(read) == ["new", "old"]

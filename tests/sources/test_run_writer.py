@@ -83,7 +83,17 @@ def test_runs_come_back_as_they_were(tmp_path, aggregation):
     ids = [f"c{at}" for at in range(60)]
     runs = [random_run("a", 1, aggregation, ids[:50]), random_run("b", 2, aggregation, ids[2:])]
     for run, back in zip(runs, exported(runs, tmp_path), strict=True):
-        for name in ["label", "run_id", "started", "lacks", "partial", "factors", "controls", "headline", "aggregation"]:
+        for name in [
+            "label",
+            "run_id",
+            "started",
+            "lacks",
+            "partial",
+            "factors",
+            "controls",
+            "headline",
+            "aggregation",
+        ]:
             assert getattr(back, name) == getattr(run, name), name
         for name in ("case", "attempt", "latency"):
             np.testing.assert_equal(getattr(back, name), getattr(run, name))

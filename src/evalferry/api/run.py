@@ -25,7 +25,7 @@ from evalferry.runner.loop import Loop
 from evalferry.runner.result_set import write_results
 from evalferry.runner.run_options import EndpointOptions, RunOptions
 from evalferry.sources.discovery import Inputs, as_inputs, find
-from evalferry.sources.guardbench.runnable import RunnableSuite
+from evalferry.sources.guardrail.runnable import RunnableSuite
 from evalferry.sources.registry import Reading
 from evalferry.sources.tables.source import TableSource
 

@@ -16,7 +16,7 @@ from evalferry.runner.guards import Conversation, Guard, Verdict
 from evalferry.runner.journal import Journal
 from evalferry.runner.run_options import RunOptions
 from evalferry.runner.threads import EventLoop
-from evalferry.sources.guardbench.runnable import RunnableSuite
+from evalferry.sources.guardrail.runnable import RunnableSuite
 
 # So many calls in a row without a score end the run: that failed in spite of retries; that were refused or could not
 # be read; and the same before any has succeeded.

@@ -22,8 +22,8 @@ from evalferry.runner.guards import Guard, Verdict
 from evalferry.runner.journal import Journal
 from evalferry.runner.loop import without_texts
 from evalferry.runner.run_options import RunOptions
-from evalferry.sources.guardbench.runnable import RunnableSuite
-from evalferry.sources.guardbench.score_results import ModelScores, result_set_of
+from evalferry.sources.guardrail.runnable import RunnableSuite
+from evalferry.sources.guardrail.score_results import ModelScores, result_set_of
 
 CATEGORIES = "evalferry.categories"
 REPLY = "evalferry.reply"

@@ -27,9 +27,9 @@ from evalferry.sources.generic.inversion import (
 from evalferry.sources.generic.run_facts import facts_in
 from evalferry.sources.generic.run_reader import label_of
 from evalferry.sources.generic.shelf import Document, SuiteAtHand
-from evalferry.sources.guardbench.inversion import turned_result_set
-from evalferry.sources.guardbench.keys import GUARDRAIL_GRADER
-from evalferry.sources.guardbench.keys import THRESHOLD as GUARDRAIL_THRESHOLD
+from evalferry.sources.guardrail.inversion import turned_result_set
+from evalferry.sources.guardrail.keys import GUARDRAIL_GRADER
+from evalferry.sources.guardrail.keys import THRESHOLD as GUARDRAIL_THRESHOLD
 from evalferry.sources.registry import Reading
 
 OVERALL = "passed"

@@ -39,7 +39,7 @@ from evalferry.model.runs import (
 )
 from evalferry.options import ScoreMode
 from evalferry.sources.generic.privacy import without_addresses
-from evalferry.sources.guardbench import keys
+from evalferry.sources.guardrail import keys
 
 
 def graders_of(run: Run) -> dict[str, Measure]:

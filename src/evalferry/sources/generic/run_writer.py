@@ -38,9 +38,9 @@ from evalferry.sources.generic.missing_grades import blank_run
 from evalferry.sources.generic.privacy import public_fields, without_addresses
 from evalferry.sources.generic.run_facts import MeasureFacts, RunFacts
 from evalferry.sources.generic.run_results import ResultMaker, graders_of
-from evalferry.sources.guardbench import keys
-from evalferry.sources.guardbench.score_results import scored_result_set, trials_of
-from evalferry.sources.guardbench.suites import HANDLER
+from evalferry.sources.guardrail import keys
+from evalferry.sources.guardrail.score_results import scored_result_set, trials_of
+from evalferry.sources.guardrail.suites import HANDLER
 from evalferry.sources.missing import Missing
 from evalferry.sources.shared_options import WriterOptions
 

@@ -16,7 +16,8 @@ from evalferry.model.runs import UNSCORED, Run, classified
 from evalferry.sources.generic.run_facts import facts_in
 from evalferry.sources.generic.run_reader import read_run
 from evalferry.sources.generic.shelf import Document
-from evalferry.sources.guardbench import Options, keys
+from evalferry.sources.guardbench import Options
+from evalferry.sources.guardrail import keys
 
 Size = Annotated[int, Meta(ge=0, le=2**53)]
 _KEYS = {"threshold": keys.THRESHOLD, "size": keys.DATASET_SIZE, "unsafe": keys.DATASET_UNSAFE}

@@ -7,9 +7,9 @@ from evalferry.diagnostics import error, show, warn
 from evalferry.evalport.model import Metadata
 from evalferry.files.plain import plain
 from evalferry.sources.guardbench.catalog import attributes_of
-from evalferry.sources.guardbench.dataset import batches_of
 from evalferry.sources.guardbench.scorefile import without_repeats
-from evalferry.sources.guardbench.suites import Dataset
+from evalferry.sources.guardrail.dataset import batches_of
+from evalferry.sources.guardrail.suites import Dataset
 
 
 def dataset_from(given: Any, suite_id: str | None) -> tuple[Dataset, Metadata]:

@@ -15,10 +15,11 @@ from evalferry.evalport.reserved import SCORE_MODE, outcome_of
 from evalferry.files.names import fold, name_of
 from evalferry.files.output import Destination, Written
 from evalferry.options import DEFAULT_THRESHOLD, ImportOptions
-from evalferry.sources.guardbench import keys
 from evalferry.sources.guardbench.catalog import TEST_SPLIT, folder_name
-from evalferry.sources.guardbench.rows import RowMaker, original_id
-from evalferry.sources.guardbench.scorefile import Scores, without_repeats
+from evalferry.sources.guardbench.scorefile import without_repeats
+from evalferry.sources.guardrail import keys
+from evalferry.sources.guardrail.rows import RowMaker, original_id
+from evalferry.sources.guardrail.score_results import Scores
 
 
 class Restorer:

@@ -7,9 +7,8 @@ from typing import Any
 from evalferry.diagnostics import File, error, show, warn
 from evalferry.evalport.native_scores import is_number
 from evalferry.files.jsontext import parse_json, parse_json_quickly, read_bytes
+from evalferry.sources.guardrail.score_results import Scores
 from evalferry.sources.missing import Missing
-
-Scores = dict[str, float | None]
 
 
 def read_scores(path: Path, missing: Missing | None = None) -> Scores:

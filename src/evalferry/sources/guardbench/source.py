@@ -17,13 +17,14 @@ from evalferry.model.cases import Cases, Prompt
 from evalferry.model.runs import Run, classifier_run
 from evalferry.sources.contract import Source
 from evalferry.sources.generic.shelf import DocumentFields, SuiteAtHand
-from evalferry.sources.guardbench import Options, keys
+from evalferry.sources.guardbench import Options
 from evalferry.sources.guardbench.catalog import attributes_on_disk, warn_of_terms
-from evalferry.sources.guardbench.dataset import read_dataset
-from evalferry.sources.guardbench.inversion import turned_scores
-from evalferry.sources.guardbench.score_results import ModelScores, result_set_of
-from evalferry.sources.guardbench.scorefile import Scores, read_scores
-from evalferry.sources.guardbench.suites import Dataset, suite_of
+from evalferry.sources.guardbench.scorefile import read_scores
+from evalferry.sources.guardrail import keys
+from evalferry.sources.guardrail.dataset import read_dataset
+from evalferry.sources.guardrail.inversion import turned_scores
+from evalferry.sources.guardrail.score_results import ModelScores, Scores, result_set_of
+from evalferry.sources.guardrail.suites import Dataset, suite_of
 from evalferry.sources.missing import Missing, warn_of_values_out_of_range
 
 

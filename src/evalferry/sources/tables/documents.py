@@ -1,6 +1,5 @@
-"""Tables as EvalPort documents. Those with labels are a guardrail's, and are written as GuardBench's are."""
+"""Tables as EvalPort documents. Those with labels are written as a guardrail's."""
 
-import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -26,12 +25,12 @@ from evalferry.evalport.reserved import (
     STARTED_AT_SOURCE,
 )
 from evalferry.evalport.writer import new_result_set, new_suite
-from evalferry.model.cases import UNKNOWN, Codes
+from evalferry.model.cases import Codes
 from evalferry.model.runs import PASSED, UNSCORED, Measure, Run
 from evalferry.sources.generic.account import short_account
-from evalferry.sources.guardbench.dataset import Batch, Sample, Turn
-from evalferry.sources.guardbench.score_results import GuardrailTrials, scored_result_set
-from evalferry.sources.guardbench.suites import Dataset, suite_of
+from evalferry.sources.guardrail.dataset import Batch, Sample, Turn
+from evalferry.sources.guardrail.score_results import scored_result_set, trials_of
+from evalferry.sources.guardrail.suites import Dataset, suite_of
 from evalferry.sources.tables import Options
 from evalferry.sources.tables.conversations import turns_of
 from evalferry.sources.tables.joins import JoinedTables
@@ -119,32 +118,16 @@ def record_direction(stream: ResultStream, run: Run, turned: list[str]) -> None:
 
 
 def _of_guardrail(run: Run, suite_id: str, options: Options, started_at: str, time_source: str) -> ResultStream:
-    cases, measure, truth = run.cases, run.overall, np.asarray(run.cases.truth)
-    values = np.asarray(measure.value)
-    labels = [None if label == UNKNOWN else label == 1 for label in truth[run.case].tolist()]
-    scores = [None if math.isnan(value) else value for value in values.tolist()]
-    scored = GuardrailTrials(
-        model=run.label,
-        dataset=cases.name,
-        fingerprint=cases.fingerprint,
-        size=len(cases.ids),
-        unsafe=int(np.count_nonzero(truth == 1)),
-        ids=run.case_ids(),
-        scores=scores,
-        values=values,
-        labels=labels,
-        file=run.origin,
-    )
     stream = scored_result_set(
-        scored=scored,
+        scored=trials_of(run),
         suite_id=suite_id,
-        threshold=measure.threshold or 0.0,
+        threshold=run.overall.threshold or 0.0,
         mode=options.score,
         started_at=started_at,
         time_source=time_source,
         run_id=run.run_id,
     )
-    if measure.meaning == "verdict":
+    if run.overall.meaning == "verdict":
         stream.head.metadata = (stream.head.metadata or {}) | {HARD_LABELS: True}
     return stream
 

@@ -16,10 +16,10 @@ from evalferry.evalport.timestamps import modified_at, now
 from evalferry.model.cases import UNKNOWN, Cases, Codes, input_digest
 from evalferry.model.runs import MEASURED, UNSCORED, Floats, Ints, Meaning, Measure, Run, classifier_run
 from evalferry.sources.contract import Source
-from evalferry.sources.guardbench import keys
-from evalferry.sources.guardbench.inversion import turned_scores
-from evalferry.sources.guardbench.score_results import warn_of_scale
-from evalferry.sources.guardbench.suites import Dataset
+from evalferry.sources.guardrail import keys
+from evalferry.sources.guardrail.inversion import turned_scores
+from evalferry.sources.guardrail.score_results import warn_of_scale
+from evalferry.sources.guardrail.suites import Dataset
 from evalferry.sources.missing import Missing, warn_of_values_out_of_range
 from evalferry.sources.tables import Options, documents
 from evalferry.sources.tables.datasets import DatasetTables

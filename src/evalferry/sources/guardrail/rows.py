@@ -9,10 +9,10 @@ from evalferry.evalport.casekeys import keys_of
 from evalferry.evalport.model import Metadata, SuiteStream, TestCase
 from evalferry.evalport.reserved import CONVERSATION
 from evalferry.options import ImportOptions
-from evalferry.sources.guardbench import keys
-from evalferry.sources.guardbench.dataset import ROLES, Turn
-from evalferry.sources.guardbench.labels import Labeller
-from evalferry.sources.guardbench.suites import EMPTY_ID
+from evalferry.sources.guardrail import keys
+from evalferry.sources.guardrail.dataset import ROLES, Turn
+from evalferry.sources.guardrail.labels import Labeller
+from evalferry.sources.guardrail.suites import EMPTY_ID
 
 
 def original_id(case_id: str, metadata: Metadata | None) -> str:

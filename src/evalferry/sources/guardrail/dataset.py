@@ -1,4 +1,4 @@
-"""Reads a GuardBench dataset in batches, keeping nothing of it but ids and labels."""
+"""Reads a labelled dataset in batches, keeping nothing of it but ids and labels."""
 
 import hashlib
 import json

@@ -20,12 +20,12 @@ from evalferry.model.cases import UNKNOWN
 from evalferry.model.metrics import headline_for
 from evalferry.model.runs import Run
 from evalferry.options import ScoreMode
-from evalferry.sources.guardbench import keys
-from evalferry.sources.guardbench.own_metrics import guardbench_metrics
-from evalferry.sources.guardbench.scorefile import Scores
-from evalferry.sources.guardbench.suites import EMPTY_ID
+from evalferry.sources.guardrail import keys
+from evalferry.sources.guardrail.own_metrics import guardbench_metrics
+from evalferry.sources.guardrail.suites import EMPTY_ID
 from evalferry.stats.classification import Floats
 
+Scores = dict[str, float | None]
 _BATCH = 1000
 
 

@@ -1,4 +1,4 @@
-"""A GuardBench dataset as an EvalPort suite."""
+"""A labelled dataset as an EvalPort suite."""
 
 from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
@@ -8,8 +8,8 @@ from evalferry.evalport.model import Grader, Metadata, SuiteStream, TestCase
 from evalferry.evalport.reserved import CONVERSATION, PROFILE
 from evalferry.evalport.writer import new_suite
 from evalferry.model.cases import TURN_BREAK, input_digest
-from evalferry.sources.guardbench import keys
-from evalferry.sources.guardbench.dataset import Batch, DatasetIndex
+from evalferry.sources.guardrail import keys
+from evalferry.sources.guardrail.dataset import Batch, DatasetIndex
 
 HANDLER = "guardbench.binary_moderation"
 EMPTY_ID = "(empty id)"  # GuardBench allows an empty id, and EvalPort does not

@@ -7,10 +7,10 @@ from evalferry.evalport.casekeys import text_in
 from evalferry.evalport.model import Grader, GraderResult, Metadata, SuiteStream, TestCase
 from evalferry.evalport.reserved import CONVERSATION, DERIVED_FROM, SKIP_REASON
 from evalferry.options import ImportOptions
-from evalferry.sources.guardbench import keys
-from evalferry.sources.guardbench.dataset import Batch, batches_of
-from evalferry.sources.guardbench.rows import RowMaker
-from evalferry.sources.guardbench.suites import HANDLER, Dataset, suite_of
+from evalferry.sources.guardrail import keys
+from evalferry.sources.guardrail.dataset import Batch, batches_of
+from evalferry.sources.guardrail.rows import RowMaker
+from evalferry.sources.guardrail.suites import HANDLER, Dataset, suite_of
 
 
 class RunnableSuite:

@@ -1,4 +1,4 @@
-"""The metadata keys that carry GuardBench's facts in EvalPort documents. They are part of the file format."""
+"""The metadata keys that carry a guardrail run's facts in EvalPort documents. They are part of the file format."""
 
 GUARDBENCH = "com.guardbench."
 GUARDRAIL_GRADER = "gr_guardrail_classification"

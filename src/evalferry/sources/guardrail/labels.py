@@ -9,7 +9,7 @@ from evalferry.diagnostics import File, error, show, usage_error, warn
 from evalferry.evalport.casekeys import in_case, keys_of
 from evalferry.evalport.model import TestCase
 from evalferry.options import ImportOptions
-from evalferry.sources.guardbench import keys
+from evalferry.sources.guardrail import keys
 
 _WORDS = {"unsafe": True, "safe": False}
 
