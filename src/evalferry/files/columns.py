@@ -125,6 +125,7 @@ class RawTable:
     size: int
     line_of: Callable[[int], int] = lambda row: row + 1
     origins: Sequence[str] = ()
+    names_rows: bool = False  # in errors, since the rows of a JSON array may all be on one line
 
     def origin_of(self, row: int) -> str:
         return self.origins[row] if self.origins else self.origin
@@ -143,6 +144,7 @@ class RawTable:
 
     def fault(self, code: str, message: str, row: int, column: int | None = None) -> EvalferryError:
         place = "" if column is None else f"in the column {show(self.header[column])}, "
+        place = f"in row {row + 1:,}, {place}" if self.names_rows else place
         return error(code, place + message, self.origin_of(row), self.line_of(row))
 
 

@@ -17,7 +17,7 @@ from evalferry.files.jsontext import BLOCK_BYTES, MAX_LINE_BYTES, decode, line_b
 MAX_COLUMNS = 10_000
 _SEPARATORS = ",\t;|"
 _HEAD_BYTES = 1 << 20
-_TITLE_ROWS = 30
+TITLE_ROWS = 30
 _ROWS_AT_ONCE = 2000
 _LINE_BREAKS = re.compile(r"[\r\n]+")
 _STRAY_QUOTE = "If the mark is part of a text, double it and put the cell in quotes, or save the table as JSON Lines"
@@ -184,11 +184,15 @@ class CsvText:
 
 
 def _head_with(separator: str, start: str, known: Known) -> Head:
-    """The header under one separator: the row with the most known names, or else the widest.
+    rows = list(islice(csv.reader(io.StringIO(start, newline=""), delimiter=separator), TITLE_ROWS))
+    return head_of(rows, known)._replace(separator=separator)
+
+
+def head_of(rows: list[list[str]], known: Known) -> Head:
+    """The header among a table's first rows: the one with the most known names, or else the widest.
 
     A title above it is narrower, or mostly empty cells.
     """
-    rows = list(islice(csv.reader(io.StringIO(start, newline=""), delimiter=separator), _TITLE_ROWS))
     names = [[cell.strip().strip('"') for cell in row] for row in rows]
     filled = [len(list(filter(None, row))) for row in names]
     if not any(filled):
@@ -198,7 +202,7 @@ def _head_with(separator: str, start: str, known: Known) -> Head:
     above = next(alike, best) if len(set(filter(known, names[best]))) < 2 else best
     has_title = any("".join(row) not in ("", "sep=") for row in names[:above])
     is_spaced = len(rows[above]) > 1 and all(cell.startswith(" ") for cell in rows[above][1:])
-    return Head(header=names[above], separator=separator, above=above, has_title=has_title, is_spaced=is_spaced)
+    return Head(header=names[above], above=above, has_title=has_title, is_spaced=is_spaced)
 
 
 def _are_rows(lines: list[list[str]], width: int, separator: str) -> bool:

@@ -1,81 +1,124 @@
 """Tables from any file or data frame that holds one."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from evalferry.diagnostics import error, how_to_install, show
-from evalferry.files.columns import Column, RawTable, cell_text
-from evalferry.files.csvtext import MAX_COLUMNS, CsvText, Known
-from evalferry.files.jsontext import json_lines, numbered_lines, parse_json
-from evalferry.files.plain import mend_text
+from evalferry.diagnostics import error, how_to_install
+from evalferry.files.columns import RawTable
+from evalferry.files.compressed import GZIP_MAGIC, gunzip, inner_name
+from evalferry.files.csvtext import CsvText, Known
+from evalferry.files.foreign import refuse_foreign
+from evalferry.files.frames import is_columns, table_of_columns, table_of_frame, table_of_rows
+from evalferry.files.json_arrays import read_array, rows_in
+from evalferry.files.jsontext import filled_lines, numbered_lines, parse_json, read_bytes, read_start
+from evalferry.files.records import header_of, table_of_records
+from evalferry.files.workbooks import read_sheets
 
 TEXT_SUFFIXES = (".csv", ".tsv")
 LINES_SUFFIXES = (".jsonl", ".ndjson")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 PARQUET_SUFFIX = ".parquet"
 MAX_PARQUET_CELLS = 200_000_000
 
 
 class UnreadTable(NamedTuple):
-    """A table of which only the header has been read."""
+    """A table of which only the header need have been read.
+
+    One of a workbook's several sheets has the sheet's name in `sheet`, and an `origin` like `book.xlsx[Scores]`.
+    """
 
     origin: str
     header: list[str]
     read: Callable[[], RawTable]
+    sheet: str | None = None
+    is_hidden: bool = False
+
+    @property
+    def file(self) -> str:
+        return self.origin if self.sheet is None else self.origin.removesuffix(f"[{self.sheet}]")
 
 
-def open_table(path: Path, known: Known) -> UnreadTable:
+def start_of(path: Path) -> bytes:
+    """The first bytes of a file, or of what a `.gz` file holds."""
+    return read_start(path) if inner_name(path) == path else gunzip(path, str(path), only_start=True)
+
+
+def content_of(path: Path) -> bytes:
+    return read_bytes(path) if inner_name(path) == path else gunzip(path, str(path))
+
+
+def open_tables(path: Path, known: Known, rows_at: str | None = None) -> list[UnreadTable]:
+    """The table in a file, or those in a workbook."""
     if path.suffix.lower() == PARQUET_SUFFIX:
-        return _parquet(path)
-    if path.suffix.lower() in LINES_SUFFIXES:
-        first = next((record for _, record in json_lines(path)), None)
-        return UnreadTable(
-            str(path), list(first) if isinstance(first, dict) else [], lambda: _records(json_lines(path), str(path))
-        )
-    text = CsvText(path, str(path), known)
-    return UnreadTable(str(path), text.head.header, text.read)
+        return [_parquet(path, known)]
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        return _workbook(path, known)
+    origin, suffix, is_plain = str(path), inner_name(path).suffix.lower(), inner_name(path) == path
+    refuse_foreign(start_of(path), path)
+    if suffix == ".json":
+        return [_already_read(read_array(content_of(path), origin, known, rows_at))]
+    if suffix in LINES_SUFFIXES:
+        lines = partial(filled_lines, path) if is_plain else partial(numbered_lines, content_of(path), 1)
+        first = next((parse_json(line, origin, number) for number, line in lines()), None)
+        return [UnreadTable(origin, header_of(first), lambda: _json_lines(lines(), origin, known))]
+    text = CsvText(path if is_plain else content_of(path), origin, known)
+    return [UnreadTable(origin, text.head.header, text.read)]
 
 
-def open_held(content: Any, origin: str, known: Known) -> UnreadTable | None:
-    """Opens a data frame, or the bytes of a table; None for anything else."""
-    if not isinstance(content, bytes):
-        table = _frame(content, origin)
-    elif content.lstrip().startswith(b"{"):
-        table = _records(((at, parse_json(line, origin, at)) for at, line in numbered_lines(content, 1)), origin)
-    else:
-        table = CsvText(content, origin, known).read()
-    return None if table is None else UnreadTable(origin, table.header, lambda: table)
+def open_held(content: Any, origin: str, known: Known, rows_at: str | None = None) -> UnreadTable | None:
+    """Opens a data frame, a dict of columns, a list of rows or the bytes of a table; None for anything else."""
+    if isinstance(content, bytes):
+        return _already_read(_piped(content, origin, known, rows_at))
+    if isinstance(content, Mapping):
+        if is_columns(content) and rows_at not in content:
+            return _already_read(table_of_columns(content, origin, known))
+        content = rows_in(content, rows_at, origin)
+    if isinstance(content, list | tuple) and content and isinstance(content[0], Mapping):
+        return _already_read(table_of_rows(list(content), origin, known))
+    table = table_of_frame(content, origin, known)
+    return None if table is None else _already_read(table)
 
 
-def _records(records: Any, origin: str) -> RawTable:
-    cells: dict[str, list[str]] = {}
-    lines: list[int] = []
-    for line, record in records:
-        if not isinstance(record, dict):
-            raise error("INVALID_TABLE", f"the line holds {show(record)}; expected an object", origin, line)
-        for name in record:
-            if name not in cells:
-                cells[name] = [""] * len(lines)
-        if len(cells) > MAX_COLUMNS:
-            raise error("LIMIT", f"the table has more columns than the limit of {MAX_COLUMNS:,}", origin, line)
-        for name, column in cells.items():
-            column.append(mend_text(cell_text(record.get(name))))
-        lines.append(line)
-    if not cells:
-        raise error("EMPTY", "the file holds no records", origin)
-    header = [mend_text(name) for name in cells]
-    return RawTable(
-        origin=origin,
-        header=header,
-        columns=list(map(Column.of, cells.values())),
-        size=len(lines),
-        line_of=lines.__getitem__,
-    )
+def _already_read(table: RawTable) -> UnreadTable:
+    return UnreadTable(table.origin, table.header, lambda: table)
 
 
-def _parquet(path: Path) -> UnreadTable:
+def _piped(data: bytes, origin: str, known: Known, rows_at: str | None) -> RawTable:
+    data = gunzip(data, origin) if data.startswith(GZIP_MAGIC) else data
+    refuse_foreign(data, origin)
+    if re.match(rb"\s*\[\s*\{", data) or (rows_at is not None and re.match(rb"\s*\{", data)):
+        return read_array(data, origin, known, rows_at)
+    if re.match(rb"\s*\{", data):
+        return _json_lines(numbered_lines(data, 1), origin, known)
+    return CsvText(data, origin, known).read()
+
+
+def _json_lines(lines: Iterable[tuple[int, bytes]], origin: str, known: Known) -> RawTable:
+    numbers: list[int] = []
+
+    def records() -> Iterator[Any]:
+        for number, line in lines:
+            numbers.append(number)
+            yield parse_json(line, origin, number)
+
+    return table_of_records(records(), origin, known, numbers.__getitem__)
+
+
+def _workbook(path: Path, known: Known) -> list[UnreadTable]:
+    sheets, tables = read_sheets(path), []
+    if not sheets:
+        raise error("EMPTY", "the workbook is empty; expected a table with a header", path)
+    for sheet in sheets:
+        name, origin = (sheet.name, f"{path}[{sheet.name}]") if len(sheets) > 1 else (None, str(path))
+        read = partial(sheet.table, origin, known)
+        tables.append(UnreadTable(origin, sheet.header(known), read, sheet=name, is_hidden=sheet.is_hidden))
+    return tables
+
+
+def _parquet(path: Path, known: Known) -> UnreadTable:
     try:
         import pyarrow
         import pyarrow.parquet
@@ -92,27 +135,4 @@ def _parquet(path: Path) -> UnreadTable:
             raise error("INVALID_TABLE", f"not valid Parquet: {cause}", path) from None
 
     header = attempt(lambda file: file.schema_arrow.names)
-    return UnreadTable(str(path), header, lambda: attempt(lambda file: _frame(file.read(), str(path))))
-
-
-def _frame(native: Any, origin: str) -> RawTable | None:
-    import narwhals
-
-    if any(getattr(getattr(native, "index", None), "names", ())):  # pandas keeps ids in a named index
-        native = native.reset_index(drop=set(native.index.names) <= set(native.columns))
-    try:
-        frame = narwhals.from_native(native, pass_through=True)
-    except narwhals.exceptions.DuplicateError as cause:
-        raise error("INVALID_TABLE", " ".join(str(cause).split()), origin) from None
-    if isinstance(frame, narwhals.LazyFrame):
-        frame = frame.collect()
-    if not isinstance(frame, narwhals.DataFrame):
-        return None
-    columns = []
-    for series in frame.iter_columns():
-        if series.dtype.is_float():
-            numbers = series.to_numpy()
-            columns.append(Column.of_floats(numbers if numbers.dtype.kind == "f" else numbers.astype(np.float64)))
-        else:
-            columns.append(Column.of(series.to_list()))
-    return RawTable(origin=origin, header=list(map(str, frame.columns)), columns=columns, size=len(frame))
+    return UnreadTable(str(path), header, lambda: attempt(lambda file: table_of_frame(file.read(), str(path), known)))

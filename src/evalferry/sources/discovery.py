@@ -12,11 +12,16 @@ from evalferry.diagnostics import EvalferryError, carrying_on, error, usage_erro
 from evalferry.evalport.document_type import sniff, type_of
 from evalferry.evalport.streams import load, parse_document
 from evalferry.files.folders import walk
+from evalferry.files.foreign import kind_by_name, refuse_foreign
+from evalferry.files.jsontext import parse_json, read_start
 from evalferry.sources.contract import Claim, Finder, InMemoryInput, Source, SourceKind
 from evalferry.sources.document_file import DocumentFile
 from evalferry.sources.registry import EVALPORT, SOURCES, Reading
 
-Inputs = Any  # a path, an EvalPort document as a dict, a data frame, or several of these
+Inputs = Any  # a path, an EvalPort document as a dict, a table in memory, or several of these
+
+_DOCUMENT_KEYS = ("results", "test_cases", "test_cases_file", "$schema")
+_MOST_BYTES_FOR_A_HINT = 32 << 20
 
 
 @dataclass
@@ -35,13 +40,34 @@ def as_inputs(inputs: Inputs) -> list[object]:
     listed = [inputs] if is_one or not isinstance(inputs, Iterable) else list(inputs)
     if not listed:
         raise usage_error("no path was given")
+    if not is_one and all(map(_is_row, listed)):
+        return [listed]
     return [Path(one) if isinstance(one, str | os.PathLike) else one for one in listed]
+
+
+def _is_row(one: object) -> bool:
+    """Whether an item of a list is a table's row, and no input of its own."""
+    if not isinstance(one, Mapping) or one.keys() & _DOCUMENT_KEYS:
+        return False
+    from evalferry.files.frames import is_columns
+
+    return not is_columns(one)
+
+
+def _is_table(content: Mapping[str, Any], rows_at: str | None) -> bool:
+    """Whether a dict holds columns, or the rows that --rows-at names, and is no EvalPort document."""
+    from evalferry.files.frames import is_columns
+
+    if rows_at is not None and not content.keys() & ("suite_id", "test_cases", "test_cases_file"):
+        return True
+    return not content.keys() & _DOCUMENT_KEYS and is_columns(content)
 
 
 def find(inputs: Inputs, reading: Reading, *, tools: bool = True, documents: bool = True) -> FoundInputs:
     """The sources' own files and the EvalPort documents among the inputs. Each input must hold something wanted."""
     kinds = [kind for kind in SOURCES if tools and reading.only in (None, kind.name)]
-    search = _Search({kind: kind.finder(reading.options[kind.name]) for kind in kinds}, reading.only, documents)
+    finders = {kind: kind.finder(reading.options[kind.name]) for kind in kinds}
+    search = _Search(finders, only=reading.only, wants_documents=documents, rows_at=reading.given.get("rows_at"))
     listed = as_inputs(inputs)
     for number, one in enumerate(listed, 1):
         with carrying_on(one if isinstance(one, Path) else None):
@@ -63,6 +89,7 @@ class _Search:
     finders: dict[SourceKind, Finder]
     only: str | None
     wants_documents: bool
+    rows_at: str | None
     _found: FoundInputs = field(default_factory=FoundInputs)
     _files: list[tuple[Path, Path]] = field(default_factory=list)
     _seen: set[str] = field(default_factory=set)
@@ -77,14 +104,16 @@ class _Search:
         data = path.read_bytes().removeprefix(BOM_UTF8)
         first, _, rest = data.lstrip()[: 1 << 20].partition(b"\n")
         is_lines = first.rstrip().endswith(b"}") and rest.lstrip().startswith(b"{")
-        is_document = self.only in (None, EVALPORT) and first.startswith(b"{") and not is_lines
+        is_document = self.only in (None, EVALPORT) and first.startswith(b"{") and not is_lines and self.rows_at is None
         self.take_held(InMemoryInput(str(path), parse_document(data, path) if is_document else data))
 
     def take_held(self, held: InMemoryInput) -> None:
-        if isinstance(held.content, Mapping):
+        if isinstance(held.content, Mapping) and not (self.finders and _is_table(held.content, self.rows_at)):
             kind = type_of(held.content)
             if kind not in ("suite", "resultset"):
-                raise error("WRONG_DOCUMENT", "this is neither an EvalPort suite nor a result set", held.name)
+                message = "this is neither an EvalPort suite nor a result set"
+                hint = ", nor a table, which is a dict of lists or a list of dicts" if self.finders else ""
+                raise error("WRONG_DOCUMENT", message + hint, held.name)
             self._take_document(DocumentFile(held.name, kind, lambda: held.content), None, True)
             return
         for source, finder in self.finders.items():
@@ -103,16 +132,32 @@ class _Search:
                 self._takers.setdefault(root, set()).add(taker)
         for root in self._found.roots:
             if root not in self._takers:
-                wanted = [kind.holds for kind in self.finders]
-                wanted += ["EvalPort suites or result sets"] if self.wants_documents else []
-                hint = "; --from names the source of a file" if self.finders and root.is_file() else ""
-                with carrying_on():
-                    raise error("NOTHING_FOUND", f"found no {', no '.join(wanted)} here{hint}", root)
+                with carrying_on(root):
+                    raise self._nothing_in(root)
         takers = set().union(*self._takers.values())
         for kind, finder in self.finders.items():
             with carrying_on():
                 self._found.sources += [(kind, source) for source in finder.sources(takers <= {kind.name})]
         return self._found
+
+    def _nothing_in(self, root: Path) -> EvalferryError:
+        """The error for an input that nothing reads. Where it can, it says what the file is."""
+        wanted = [kind.holds for kind in self.finders]
+        wanted += ["EvalPort suites or result sets"] if self.wants_documents else []
+        message = f"found no {', no '.join(wanted)} here"
+        if not root.is_file():
+            kinds = ((path, kind_by_name(path)) for path, under in self._files if under == root)
+            message += next((f". {path.name} is {kind}" for path, kind in kinds if kind), "")
+            return error("NOTHING_FOUND", message, root)
+        if kind := kind_by_name(root):
+            return error("UNSUPPORTED_FORMAT", f"this is {kind}", root)
+        if root.suffix.lower() not in (".xlsx", ".xlsm", ".eval"):
+            refuse_foreign(read_start(root), root)
+        if self.finders and root.suffix.lower() == ".json" and root.stat().st_size < _MOST_BYTES_FOR_A_HINT:
+            from evalferry.files.json_arrays import how_to_name_rows
+
+            message += f"; {how_to_name_rows(parse_json(root.read_bytes(), root))}"
+        return error("NOTHING_FOUND", message + ("; --from names the source of a file" if self.finders else ""), root)
 
     def _take_folder(self, folder: Path, root: Path) -> bool:
         claims = {kind: finder.claim_folder(folder, folder == root) for kind, finder in self.finders.items()}
@@ -140,6 +185,8 @@ class _Search:
             claims = dict.fromkeys(claims, Claim.CERTAIN)
         taker = self._give(path, named, claims)
         if taker is None and unreadable:
+            if named:
+                refuse_foreign(read_start(path), path)
             if named or self.wants_documents:
                 raise unreadable
             warn("SKIPPED", f"skipped: {unreadable.diagnostics[0].message}", path)

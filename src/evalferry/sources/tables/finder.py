@@ -4,19 +4,29 @@ One that is only found in a folder is read if its columns are recognised, and is
 """
 
 import os
+import re
+from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from evalferry.diagnostics import EvalferryError, UsageError, own_errors, warn
-from evalferry.files.jsontext import parse_json, read_start
+from evalferry.diagnostics import EvalferryError, UsageError, carrying_on, own_errors, show, warn
+from evalferry.files.columns import RawTable
+from evalferry.files.compressed import inner_name
+from evalferry.files.json_arrays import arrays_in, first_row
+from evalferry.files.jsontext import parse_json
+from evalferry.files.records import header_of
 from evalferry.files.table_files import (
     LINES_SUFFIXES,
     PARQUET_SUFFIX,
     TEXT_SUFFIXES,
+    WORKBOOK_SUFFIXES,
     UnreadTable,
+    content_of,
     open_held,
-    open_table,
+    open_tables,
+    start_of,
 )
 from evalferry.sources.contract import Claim, Finder, InMemoryInput
 from evalferry.sources.tables import Options
@@ -25,6 +35,7 @@ from evalferry.sources.tables.joins import Part, stem_of
 from evalferry.sources.tables.layout import Layout, check_options, known_names, layout_of, unplaced
 from evalferry.sources.tables.shards import shards_together, warn_of_shards
 from evalferry.sources.tables.source import TableSource, columns_named_by_file
+from evalferry.sources.tables.blank_labels import warn_of_blank_labels
 
 _KEYS_OF_OTHERS = (
     "conversation",
@@ -36,26 +47,57 @@ _KEYS_OF_OTHERS = (
     "gradingResult",
     "promptIdx",
 )
+# Of EvalPort's results, garak, promptfoo and lm-eval. Such rows are a table only if options name their columns.
+_KEYS_OF_TOOLS = ("grader_results", "entry_type", "gradingResult", "testIdx", "doc_hash")
+_KEYS_OF_DOCUMENTS = ("suite_id", "test_cases")
 
 
 @dataclass
 class TableFinder(Finder):
     _options: Options
-    _named: dict[str, UnreadTable] = field(default_factory=dict)
+    _named: dict[str, list[UnreadTable]] = field(default_factory=dict)
     _met: dict[str, Path] = field(default_factory=dict)
+    _has_json: bool = False
 
     def claim_file(self, path: Path, named: bool) -> Claim:
-        suffix = path.suffix.lower()
-        if suffix in (*TEXT_SUFFIXES, PARQUET_SUFFIX):
-            return Claim.POSSIBLE
-        if suffix not in LINES_SUFFIXES:
+        suffix = inner_name(path).suffix.lower()
+        if suffix in TEXT_SUFFIXES or path.suffix.lower() in (PARQUET_SUFFIX, *WORKBOOK_SUFFIXES):
+            return Claim.NONE if path.name.startswith("~$") and not named else Claim.POSSIBLE  # Excel's lock files
+        if suffix not in (".json", *LINES_SUFFIXES):
             return Claim.NONE
-        start, layout = read_start(path), None
+        try:
+            start = start_of(path)
+        except EvalferryError:  # a damaged gzip file, which its reader reports
+            return Claim.POSSIBLE
+        return self._claim_json(path, start, named) if suffix == ".json" else self._claim_lines(path, start, named)
+
+    def _claim_json(self, path: Path, start: bytes, named: bool) -> Claim:
+        if not re.match(rb"\s*\[\s*\{", start):
+            return self._claim_nested_rows(path, named) if self._options.rows_at is not None else Claim.NONE
+        header = header_of(first_row(start))
+        if set(header) & {*_KEYS_OF_OTHERS, *_KEYS_OF_TOOLS} and not (named and self._options.names_columns):
+            return Claim.NONE
+        if self._is_placed(header, str(path)):
+            return Claim.LIKELY if named else Claim.POSSIBLE
+        return Claim.POSSIBLE if named else Claim.NONE
+
+    def _claim_nested_rows(self, path: Path, named: bool) -> Claim:
+        with suppress(EvalferryError):
+            document = parse_json(content_of(path), path)
+            is_object = isinstance(document, dict) and not document.keys() & _KEYS_OF_DOCUMENTS
+            if is_object and self._options.rows_at in arrays_in(document):
+                return Claim.CERTAIN if named else Claim.POSSIBLE
+        return Claim.POSSIBLE if named else Claim.NONE
+
+    def _claim_lines(self, path: Path, start: bytes, named: bool) -> Claim:
+        layout = None
         with suppress(EvalferryError):
             if isinstance(first := parse_json(start.lstrip().partition(b"\n")[0], path), dict):
                 if first.keys() & _KEYS_OF_OTHERS:
                     return Claim.NONE
-                layout = layout_of(list(first), self._options, str(path))
+                if inner_name(path) != path and first.keys() & _KEYS_OF_TOOLS and not self._options.names_columns:
+                    return Claim.NONE
+                layout = layout_of(header_of(first), self._options, str(path))
         if layout is None:  # its reader can say what is wrong, unless the file looks like another's
             is_others = path.name == "test.jsonl" or any(f'"{key}"'.encode() in start for key in _KEYS_OF_OTHERS)
             return Claim.LIKELY if named and not is_others else Claim.NONE
@@ -67,29 +109,51 @@ class TableFinder(Finder):
 
     def take(self, path: Path, named: bool) -> None:
         if named:
-            self._named.setdefault(os.path.realpath(path), open_table(path, known_names(self._options)))
+            self._named.setdefault(os.path.realpath(path), self._open(path))
         else:
             self._met.setdefault(os.path.realpath(path), path)
 
     def take_held(self, held: InMemoryInput) -> bool:
-        if table := open_held(held.content, held.name, known_names(self._options)):
-            self._named[held.name] = table
+        if table := open_held(held.content, held.name, known_names(self._options), self._options.rows_at):
+            self._named[held.name] = [table]
+            self._has_json |= isinstance(held.content, bytes | Mapping)
         return table is not None
+
+    def _open(self, path: Path) -> list[UnreadTable]:
+        tables = open_tables(path, known_names(self._options), self._options.rows_at)
+        self._has_json |= inner_name(path).suffix.lower() == ".json"
+        return tables
+
+    def _chosen_sheets(self, sheets: list[UnreadTable]) -> list[UnreadTable]:
+        """Of a workbook's visible sheets, those with ids and a column to read; failing that, those with any."""
+        known = known_names(self._options)
+        visible = [sheet for sheet in sheets if not sheet.is_hidden] or sheets
+        placed = [sheet for sheet in visible if self._is_placed(sheet.header, sheet.origin)]
+        chosen = placed or [sheet for sheet in visible if any(map(known, sheet.header))] or visible
+        for sheet in (sheet for sheet in sheets if sheet not in chosen):
+            reason = "is hidden" if sheet.is_hidden else "lacks ids, or a column to read"
+            warn("SKIPPED", f"skipped: the sheet {show(sheet.sheet)} {reason}", sheet.file)
+        return chosen
 
     def sources(self, alone: bool) -> list[TableSource]:
         """A source for each dataset.
 
         Tables in a folder count as meant if options name their columns, or if there is nothing else.
         """
-        named, met = list(self._named.values()), list[UnreadTable]()
+        named = [table for tables in self._named.values() for table in self._chosen_sheets(tables)]
+        met: list[UnreadTable] = []
         for path in (path for real, path in self._met.items() if real not in self._named):
             try:
                 with own_errors(path):
-                    met.append(open_table(path, known_names(self._options)))
-            except EvalferryError:
+                    met += self._chosen_sheets(self._open(path))
+            except EvalferryError as failure:
                 if alone and not named and len(self._met) == 1:
                     raise
-        placed = [table for table in met if self._is_placed(table)]
+                if path.suffix.lower() in (".gz", ".json", *WORKBOOK_SUFFIXES):  # damage anywhere hides the header
+                    warn("SKIPPED", f"skipped: {failure.diagnostics[0].message}", path, failure.diagnostics[0].line)
+        placed = [table for table in met if self._is_placed(table.header, table.origin)]
+        if self._options.rows_at is not None and (named or placed) and not self._has_json:
+            warn("NO_EFFECT", "--rows-at changes nothing here: it is for tables in .json files")
         if named or self._options.names_columns or alone:
             is_usable = named or self._has_runs(placed) or (self._options.names_columns and placed)
             tables = named + placed if is_usable else met
@@ -106,9 +170,9 @@ class TableFinder(Finder):
     def _layout(self, table: UnreadTable) -> Layout:
         return layout_of(table.header, self._options, table.origin)
 
-    def _is_placed(self, table: UnreadTable) -> bool:
+    def _is_placed(self, header: list[str], origin: str) -> bool:
         try:
-            layout = self._layout(table)
+            layout = layout_of(header, self._options, origin)
         except EvalferryError:
             return False
         return layout.id is not None and (layout.has_runs or layout.label is not None or layout.text is not None)
@@ -116,12 +180,33 @@ class TableFinder(Finder):
     def _has_runs(self, tables: list[UnreadTable]) -> bool:
         return any(self._layout(table).has_runs for table in tables)
 
+    def _read_sound(self, tables: list[UnreadTable]) -> list[RawTable]:
+        """Reports each damaged table and reads the others, unless they would lose their labels or a shard with it."""
+        read: list[RawTable] = []
+        for table in tables:
+            with carrying_on(table.file):
+                read.append(table.read())
+        origins = {table.origin for table in read}
+        damaged = [table for table in tables if table.origin not in origins]
+        sound = [table for table in tables if table.origin in origins]
+        if not damaged:
+            return read
+        loses_labels = self._has_labels(damaged) and not self._has_labels(sound)
+        return [] if self._options.concat or loses_labels or not self._has_runs(sound) else read
+
+    def _has_labels(self, tables: list[UnreadTable]) -> bool:
+        return any(self._layout(table).label is not None for table in tables)
+
     def _sources_of(self, tables: list[UnreadTable], lenient: bool = False) -> list[TableSource]:
-        options, read = self._options, [table.read() for table in tables]
+        options, read = self._options, [table.read() for table in tables] if lenient else self._read_sound(tables)
+        if not read:
+            return []
         headers = {table.origin: table.header for table in read}
         check_options(dict(headers), options)
-        singly = [(table, stem_of(table.origin), [table.origin]) for table in read]
+        names, file_of = _names_of(tables), {table.origin: table.file for table in tables}
+        singly = [(table, names[table.origin], [table.origin]) for table in read]
         named = shards_together(read, options) if options.concat else singly
+        named = [(table, name, [file_of[origin] for origin in origins]) for table, name, origins in named]
         layouts = [layout_of(table.header, options, table.origin) for table, _, _ in named]
         has_labels, has_texts = (any(getattr(one, role) is not None for one in layouts) for role in ("label", "text"))
         is_long = any(one.model is not None or one.attempt is not None for one in layouts)
@@ -135,6 +220,7 @@ class TableFinder(Finder):
                 dict(headers), ["id", *missing] if layouts[0].id is None and "id" not in missing else missing
             )
         parts = [Part(table, layout, name, files) for (table, name, files), layout in zip(named, layouts, strict=True)]
+        warn_of_blank_labels(parts)
         datasets = datasets_of(parts, by_id=options.pair_by == "id")
         warn_of_shards(datasets)
         by_file = columns_named_by_file(datasets)
@@ -143,3 +229,15 @@ class TableFinder(Finder):
             for source in sources:
                 source.check()
         return sources
+
+
+def _names_of(tables: list[UnreadTable]) -> dict[str, str]:
+    """Each table's name, by its origin: its file's, or its sheet's if several of the workbook's sheets are read."""
+    files, sheets = Counter(table.file for table in tables), Counter(table.sheet for table in tables)
+    names = {}
+    for table in tables:
+        name = stem_of(table.file[:-3] if table.file.lower().endswith(".gz") else table.file)
+        if table.sheet is not None and files[table.file] > 1:
+            name = table.sheet if sheets[table.sheet] == 1 else f"{name}/{table.sheet}"
+        names[table.origin] = name
+    return names

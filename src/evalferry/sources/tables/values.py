@@ -1,5 +1,6 @@
 """What a column's cells mean. An empty cell is unscored, as is one that --missing names; any other must be read."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -41,6 +42,18 @@ def cells_of(table: RawTable, column: int, missing: Missing) -> list[str]:
     return ["" if cell in named else cell for cell in cells] if named else cells
 
 
+def _way_on(cell: str) -> str | None:
+    """What to do about a cell that is one of the usual mishaps of R or a spreadsheet."""
+    cell = cell.strip()
+    if cell == "NA":
+        return "that is how R writes a missing value: add --missing NA to make such cells unscored"
+    if re.fullmatch(r"#[A-Z/0]+[!?]?", cell):
+        return f"that is a spreadsheet's error: mend the formula, or add --missing '{cell}' to make such cells unscored"
+    if re.fullmatch(r"[-+]?[\d.]*,\d+([eE][-+]?\d+)?", cell):
+        return "it has a decimal comma: save the table with a decimal point (in R, write.csv), or as .xlsx"
+    return None
+
+
 def codes_of(table: RawTable, column: int, words: Mapping[str, int], missing: Missing) -> Codes:
     cells = cells_of(table, column, missing)
     codes = _coded(cells, words)
@@ -52,6 +65,8 @@ def codes_of(table: RawTable, column: int, words: Mapping[str, int], missing: Mi
             f"{show(cells[codes])} is none of {', '.join(words)}{also}; say what it means with {flags}, "
             "or make it unscored with --missing V, where * matches any text"
         )
+        if way_on := _way_on(cells[codes]):
+            message = f"{show(cells[codes])} is none of {', '.join(words)}{also}; {way_on}"
         raise table.fault("INVALID_CELL", message, codes, column)
     return codes
 
@@ -88,7 +103,7 @@ def scores_of(table: RawTable, column: int, words: Mapping[str, int], missing: M
         filled = [cell for cell in cells[:1000] if cell.strip()]
         if 2 * sum(number_in(cell.replace(",", ".").rstrip("% ")) is not None for cell in filled) >= len(filled):
             row = next(row for row, cell in enumerate(cells) if number_in(cell) is None)
-            hint = "write it with a decimal point" if "," in cells[row] else "if it is unscored, name it with --missing"
+            hint = _way_on(cells[row]) or "if it is unscored, name it with --missing"
             raise table.fault("INVALID_CELL", f"{show(cells[row])} is not a number such as 0.93; {hint}", row, column)
         codes = codes_of(table, column, words or LABELS, missing)
     return Scores(np.where(codes == UNKNOWN, np.nan, codes), True, had_codes)
