@@ -26,6 +26,7 @@ class Options(DocumentOptions):
     text_from: str | None = option(Flag(str, "The column of the prompts, or of chat messages.", "COLUMN"))
     response_from: str | None = option(Flag(str, "The column of the assistant's turn after the prompt.", "COLUMN"))
     output_from: str | None = option(Flag(str, "The column of the outputs that a judge read.", "COLUMN"))
+    rows_at: str | None = option(Flag(str, "In a JSON object, the key of the array of rows, such as data.rows.", "KEY"))
     threshold: float = option(options.THRESHOLD, options.DEFAULT_THRESHOLD)
     flag_means: FlagMeans = option(options.FLAG_MEANS, "bad")
     missing: Iterable[object] = option(MISSING, ())

@@ -236,7 +236,7 @@ def _names_of(tables: list[UnreadTable]) -> dict[str, str]:
     files, sheets = Counter(table.file for table in tables), Counter(table.sheet for table in tables)
     names = {}
     for table in tables:
-        name = stem_of(table.file[:-3] if table.file.lower().endswith(".gz") else table.file)
+        name = stem_of(table.file)
         if table.sheet is not None and files[table.file] > 1:
             name = table.sheet if sheets[table.sheet] == 1 else f"{name}/{table.sheet}"
         names[table.origin] = name

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from evalferry.diagnostics import error, plural, show, warn
 from evalferry.files.columns import RawTable
+from evalferry.files.compressed import inner_name
 from evalferry.files.names import name_of
 from evalferry.model.cases import UNKNOWN, Codes, Fields, Prompt
 from evalferry.model.runs import Ints
@@ -35,7 +36,8 @@ def _ids_of(table: RawTable, columns: list[int]) -> list[str]:
 
 
 def stem_of(origin: str) -> str:
-    return name_of(Path(origin)).rpartition(".")[0] or name_of(Path(origin))
+    name = name_of(inner_name(Path(origin)))
+    return name.rpartition(".")[0] or name
 
 
 class Part:
