@@ -56,6 +56,7 @@ CODES = {
         "Correct it, or export with `--started-at`.",
         adds_remedy=True,
     ),
+    "BLANK_LABEL": Code("A table's label is blank, so its case is unscored.", "Fill it in, or remove the row."),
     "CASES_UNREAD": Code(
         "A suite's `test_cases_file` could not be read, since the suite is in no folder.",
         "Name the suite by its path, or put the cases in it.",
@@ -126,6 +127,7 @@ CODES = {
         "Label more items; `audit --sample N` draws them.",
         adds_remedy=True,
     ),
+    "FIELDS_DROPPED": Code("Keys that few rows have, or too many nested fields, are not read as columns.", "Nothing, unless you need one: then give it to every row, at the top level."),
     "FIGURE_FLAWED": Code(
         "Matplotlib could not draw part of a figure as asked.", "Look at the figure; try `.svg`, or a larger `--width`."
     ),
@@ -136,6 +138,7 @@ CODES = {
     "FLAG_NOT_BOOLEAN": Code(
         "A verdict's `flagged` is 0 or 1, and is read as false or true.", "Nothing, if that reading is right."
     ),
+    "FORMULA": Code("A workbook holds a formula without its value.", "Open it in a spreadsheet program, recalculate it and save it."),
     "GATED": Code("The output holds the text of a gated dataset.", "Check the dataset's terms before sharing it."),
     "GRADER_MISSING": Code(
         "A grader gave no score for some results.",
@@ -337,6 +340,7 @@ CODES = {
     ),
     "NO_MATPLOTLIB": Code("Figures need Matplotlib.", "Install `evalferry[plot]`."),
     "NO_MODEL": Code("A result set names no model, so the score file gets another name.", "Set `provider.model`."),
+    "NO_OPENPYXL": Code("An Excel workbook needs openpyxl.", "Install `evalferry[xlsx]`."),
     "NO_PYARROW": Code("Parquet needs PyArrow.", "Install `evalferry[parquet]`."),
     "NO_RAW": Code("A result set lacks the judge's raw replies.", "Export it again without `--no-raw`."),
     "NO_RESPONSE": Code(
@@ -574,6 +578,7 @@ CODES = {
     "UNSCORED_RESULT_PASSED": Code(
         "A result passed though no grader gave a score.", "Give a score, or set `passed` to false."
     ),
+    "UNSUPPORTED_FORMAT": Code("A file is of a kind that cannot be read.", "Unpack it, or save its table as CSV, as the message says."),
     "UNSUPPORTED_VERSION": Code(
         "A document is of a later major version of EvalPort.", "Upgrade evalferry, or write the document as version 1."
     ),
