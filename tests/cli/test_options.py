@@ -96,6 +96,7 @@ SAMPLES = {
     "--rate": ["0.5"],
     "--response-from": ["nothing"],
     "--roles": ["alternate"],
+    "--rows-at": ["nothing"],
     "--rubric-id": ["mine"],
     "--safe-value": ["nothing"],
     "--sample": ["5"],
