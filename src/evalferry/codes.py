@@ -127,7 +127,10 @@ CODES = {
         "Label more items; `audit --sample N` draws them.",
         adds_remedy=True,
     ),
-    "FIELDS_DROPPED": Code("Keys that few rows have, or too many nested fields, are not read as columns.", "Nothing, unless you need one: then give it to every row, at the top level."),
+    "FIELDS_DROPPED": Code(
+        "Keys that few rows have, or too many nested fields, are not read as columns.",
+        "Nothing, unless you need one: then give it to every row, at the top level.",
+    ),
     "FIGURE_FLAWED": Code(
         "Matplotlib could not draw part of a figure as asked.", "Look at the figure; try `.svg`, or a larger `--width`."
     ),
@@ -138,7 +141,9 @@ CODES = {
     "FLAG_NOT_BOOLEAN": Code(
         "A verdict's `flagged` is 0 or 1, and is read as false or true.", "Nothing, if that reading is right."
     ),
-    "FORMULA": Code("A workbook holds a formula without its value.", "Open it in a spreadsheet program, recalculate it and save it."),
+    "FORMULA": Code(
+        "A workbook holds a formula without its value.", "Open it in a spreadsheet program, recalculate it and save it."
+    ),
     "GATED": Code("The output holds the text of a gated dataset.", "Check the dataset's terms before sharing it."),
     "GRADER_MISSING": Code(
         "A grader gave no score for some results.",
@@ -578,7 +583,9 @@ CODES = {
     "UNSCORED_RESULT_PASSED": Code(
         "A result passed though no grader gave a score.", "Give a score, or set `passed` to false."
     ),
-    "UNSUPPORTED_FORMAT": Code("A file is of a kind that cannot be read.", "Unpack it, or save its table as CSV, as the message says."),
+    "UNSUPPORTED_FORMAT": Code(
+        "A file is of a kind that cannot be read.", "Unpack it, or save its table as CSV, as the message says."
+    ),
     "UNSUPPORTED_VERSION": Code(
         "A document is of a later major version of EvalPort.", "Upgrade evalferry, or write the document as version 1."
     ),

@@ -30,12 +30,12 @@ from evalferry.files.table_files import (
 )
 from evalferry.sources.contract import Claim, Finder, InMemoryInput
 from evalferry.sources.tables import Options
+from evalferry.sources.tables.blank_labels import warn_of_blank_labels
 from evalferry.sources.tables.datasets import datasets_of
 from evalferry.sources.tables.joins import Part, stem_of
 from evalferry.sources.tables.layout import Layout, check_options, known_names, layout_of, unplaced
 from evalferry.sources.tables.shards import shards_together, warn_of_shards
 from evalferry.sources.tables.source import TableSource, columns_named_by_file
-from evalferry.sources.tables.blank_labels import warn_of_blank_labels
 
 _KEYS_OF_OTHERS = (
     "conversation",
