@@ -27,8 +27,8 @@ CODES = {
     ),
     "ALREADY_EVALPORT": Code("`export` was given an EvalPort document.", "Use it as it is, or use `import`."),
     "AMBIGUOUS_IDS": Code(
-        "A table's ids stand for different texts in different files.",
-        "Give the table a column of texts, or add `--pair-by id`.",
+        "A table's ids stand for different texts in different files, or nothing tells promptfoo's tests apart.",
+        "Give the table a column of texts, or add `--pair-by id`. Give the tests descriptions.",
     ),
     "AMBIGUOUS_LABELS": Code(
         "A label column's name suggests that true means safe.",
@@ -57,6 +57,10 @@ CODES = {
         adds_remedy=True,
     ),
     "BLANK_LABEL": Code("A table's label is blank, so its case is unscored.", "Fill it in, or remove the row."),
+    "CACHED_ATTEMPTS": Code(
+        "Attempts at a case came from a cache with one output, so they may be a single draw.",
+        "Run promptfoo with `--no-cache`.",
+    ),
     "CASES_UNREAD": Code(
         "A suite's `test_cases_file` could not be read, since the suite is in no folder.",
         "Name the suite by its path, or put the cases in it.",
@@ -182,7 +186,7 @@ CODES = {
         "A file is not valid JSON.", "Correct it at the line named, or write it again if it was cut short."
     ),
     "INVALID_LOG": Code(
-        "An Inspect log is damaged, or is not as Inspect writes it.", "Copy the log again, or run the task again."
+        "A tool's log is damaged, or is not as the tool writes it.", "Copy the log again, or run the task again."
     ),
     "INVALID_METADATA": Code(
         "Metadata that evalferry wrote was changed, or contradicts the results.", "Export the run again."
@@ -396,6 +400,10 @@ CODES = {
         "To count by case, use `--metric all_passed` or `any_passed`.",
         adds_remedy=True,
     ),
+    "OUTAGES_UNMARKED": Code(
+        "promptfoo may have recorded a judge's outage as a plain failure.",
+        "Read the failures' reasons in the report, or run a recent promptfoo.",
+    ),
     "OUT_OF_RANGE": Code(
         "A number is outside its allowed or evident range.",
         "Correct it; if it stands for no score, add `--missing VALUE`.",
@@ -452,7 +460,7 @@ CODES = {
     ),
     "SAMPLE_SHORT": Code("There are fewer items than `--sample` asks for.", "Nothing; the sheet holds them all."),
     "SCORED_ON_ERROR": Code(
-        "Samples failed in Inspect and still got scores, which count.",
+        "Samples failed in Inspect or promptfoo and still got scores, which count.",
         "Run those samples again if the errors are not the model's.",
         adds_remedy=True,
     ),
