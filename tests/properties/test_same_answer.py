@@ -102,7 +102,7 @@ class Saved:
         if self.is_clustered:
             options["cluster"] = "task" if kind == "sessions" else "family"
         elif kind != "sessions":
-            options |= {"slice": "topic", "gate_slices": True}
+            options |= {"slice": self.writer.topic_key, "gate_slices": True}
         answer = evalferry.compare(
             paths,
             metric=metrics,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 import yaml
 
+import garak_reports
 from helpers import START, load, outage, result_set, sample, suite, verdict, write, write_lines
 
 
@@ -146,6 +147,17 @@ def agentlens(kind, trials, folder, shard):
     return [folder / f"{model}{shard}" for model in by("model", trials)]
 
 
+def garak(kind, trials, folder, shard):
+    def attempt(own):
+        scores = {GRADERS[kind]: [None if one.value is None else 1 - one.value for one in own]}
+        return garak_reports.attempt(own[0].text, scores, probe=f"{own[0].family}.Probe", goal=own[0].topic)
+
+    return [
+        garak_reports.report(folder / f"{model}{shard}.jsonl", map(attempt, by("id", own).values()), model)
+        for model, own in by("model", trials).items()
+    ]
+
+
 class Writer(NamedTuple):
     """`write` takes the study's kind, its trials, a folder and a shard's suffix, and returns the paths to read.
 
@@ -159,6 +171,7 @@ class Writer(NamedTuple):
     shards: dict | None = None
     is_table: bool = False
     is_variant: bool = False
+    topic_key: str = "topic"  # the key under which the source holds a case's topic
 
 
 GRADERS = {"outcomes": "correct", "scores": "score"}
@@ -171,5 +184,6 @@ WRITERS = {
     "guardbench": Writer(guardbench, {"guardrail"}),
     "result sets": Writer(result_sets, {"outcomes", "scores", "attempts", "times"}, {}),
     "inspect": Writer(inspect_logs, {"outcomes", "scores", "attempts", "times", "own ids"}, {}),
+    "garak": Writer(garak, {"outcomes", "attempts", "own ids"}, {}, topic_key="goal"),
     "agentlens": Writer(agentlens, {"sessions", "attempts", "own ids"}, {"by": "model"}),
 }
