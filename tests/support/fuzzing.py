@@ -23,6 +23,7 @@ import pyarrow.parquet
 import yaml
 
 import evalferry
+import garak_reports
 from helpers import (
     START,
     agent_run,
@@ -80,6 +81,7 @@ def build_corpus(root):
     write(root / "split/suite.json", theirs | {"test_cases_file": "cases.jsonl"})
     _add_tables(root)
     _add_logs(root)
+    _add_garak(root)
     evalferry.audit(root / "raw", sample=8, out=root / "sheets/sheet.csv")
     write(root / "sheets/sheet.csv", re.sub(r"(?m)^([^,]+),,", r"\1,yes,", (root / "sheets/sheet.csv").read_text()))
     for api in PATHS:
@@ -115,6 +117,13 @@ def _add_logs(root):
     write(root / "log/log.json", header | {"samples": ran})
     members = {"header.json": header, "summaries.json": ran}
     write(root / "archive/log.eval", packed(members | {f"samples/{at}.json": one for at, one in enumerate(ran)}))
+
+
+def _add_garak(root):
+    scored = [garak_reports.attempt("p", [0, 1]), garak_reports.attempt("q", [0.7], outputs=[None, "a"])]
+    count = {"entry_type": "eval", "probe": "toy.Probe", "detector": "toy.Detector", "passed": 1, "total": 3}
+    entries = [scored[0] | {"status": 1, "detector_results": {}}, *scored, count]
+    garak_reports.report(root / "garak/r.jsonl", entries, setup={"transient.active_probes": ["probes.toy.Probe"]})
 
 
 def packed(members):
@@ -180,7 +189,7 @@ def exercise(root, path, chance):
         calls = [lambda: ask(root, out, path.stem, path.read_bytes())]
     elif folder.name == "journal":
         calls = [lambda: ask(root, shutil.copytree(folder, out))]
-    elif folder.name in ("raw", "wide", "long", "parquet", "log", "archive"):
+    elif folder.name in ("raw", "wide", "long", "parquet", "log", "archive", "garak"):
         calls.append(export)
     else:
         calls += [lambda: evalferry.validate(folder).to_dict(), lambda: evalferry.import_(folder, out / "import")]
