@@ -1,0 +1,189 @@
+"""lm-evaluation-harness: the files that it wrote, and its own figures."""
+
+import json
+import shutil
+
+import pytest
+
+from helpers import cli, compared, load, load_lines, runs_of, write, write_lines
+from oracles import assert_valid
+
+A, B = "demo/model-a", "demo/model-b"
+# By folder, run, task and metric: the harness's figure, and the documents behind it.
+FIGURES = {
+    "full": {
+        (A, "demo_choice"): {"pass_rate:acc": (22, 24), "pass_rate:acc_norm": (18, 24)},
+        (B, "demo_choice"): {"pass_rate:acc": (18, 24), "pass_rate:acc_norm": (17, 24)},
+        (A, "demo_gen"): {
+            "pass_rate:exact_match,strict": (11, 16),
+            "pass_rate:exact_match,loose": (15, 16),
+            "score:too_high,strict": (0, 16),
+            "score:too_high,loose": (0, 16),
+        },
+        (B, "demo_gen"): {
+            "pass_rate:exact_match,strict": (5, 16),
+            "pass_rate:exact_match,loose": (8, 16),
+            "score:too_high,strict": (3, 16),
+            "score:too_high,loose": (4, 16),
+            "pass_rate:too_high,loose": (12, 16),
+        },
+    },
+    "limit": {
+        (A, "demo_choice"): {"pass_rate:acc": (5, 5), "pass_rate:acc_norm": (4, 5)},
+        (A, "demo_gen"): {
+            "pass_rate:exact_match,strict": (4, 5),
+            "pass_rate:exact_match,loose": (5, 5),
+            "score:too_high,strict": (0, 5),
+            "score:too_high,loose": (0, 5),
+        },
+    },
+    "odd": {
+        ("step-100", "demo_choice"): {"pass_rate:acc": (14, 24), "pass_rate:acc_norm": (13, 24)},
+        ("step-100", "demo_choice_odd"): {
+            "pass_rate:acc": (3, 6),
+            "score:p_right": (3.003257, 6),
+            "pass_rate:sometimes": (2, 4),
+        },
+        ("step-100", "demo_gen_repeats"): {"pass_rate:exact_match,first": (3, 4), "pass_rate:exact_match,vote": (3, 4)},
+    },
+}
+
+
+@pytest.fixture
+def runs(shared):
+    return shared / "lm-eval/runs"
+
+
+@pytest.fixture
+def full(runs, tmp_path):
+    return shutil.copytree(runs / "full", tmp_path / "full", copy_function=shutil.copyfile)
+
+
+def tables(found):
+    return {one["name"]: runs_of(found, at) for at, one in enumerate(found["comparisons"])}
+
+
+def said(found, code):
+    return " ".join(one["message"] for one in found["warnings"] if one["code"] == code)
+
+
+def file_of(folder, start, model="b"):
+    return next(folder.glob(f"demo__model-{model}/{start}_2*"))
+
+
+@pytest.mark.parametrize("exported", [False, True])
+@pytest.mark.parametrize("folder", FIGURES)
+def test_every_mean_is_the_harness_s(runs, folder, exported, tmp_path):
+    path = runs / folder
+    if exported:
+        assert cli("export", path, "-o", path := tmp_path / "out").exit_code == 0
+        for file in path.rglob("*.json"):
+            assert_valid(load(file))
+            assert not any(word in f"{file.name}{file.read_text()}" for word in ("FAKE-KEY", "someone", "checkpoints"))
+    for (label, task), figures in FIGURES[folder].items():
+        found = compared(path, "--dataset", task, *(f"--metric={name}" for name in figures))
+        for name, (total, count) in figures.items():
+            assert runs_of(found)[label]["metrics"][name]["value"] == pytest.approx(total / count)
+        assert bool(said(found, "COUNT_DIFFERS")) == (task == "demo_choice_odd")
+
+
+def test_the_verdict_speaks_of_the_first_metric(runs):
+    verdict = " ".join(compared(runs / "full", "--dataset", "demo_choice")["verdict"])
+    assert "acc" in verdict and "acc_norm" not in verdict
+
+
+def test_what_is_no_mean_is_named_and_left_out(runs):
+    found = compared(runs / "odd")
+    assert '"f1"' in said(found, "NOT_A_MEAN") and "demo_group" in said(found, "NOT_A_MEAN")
+    assert not [name for name in tables(found)["demo_choice"]["step-100"]["metrics"] if "f1" in name]
+    assert '"with_nan"' in said(found, "COUNT_DIFFERS") and "harness has no number" in said(found, "COUNT_DIFFERS")
+
+
+def test_a_number_that_is_aggregated_otherwise_is_not_averaged(full):
+    for model in "ab":
+        results = load(path := file_of(full, "results", model))
+        del results["configs"]["demo_gen"]["metric_list"][1]["aggregation"]
+        results["results"]["demo_gen"] |= {"too_high,strict": 1.2, "too_high,loose": 1.3}
+        write(path, results)
+    found = compared(full, "--dataset", "demo_gen")
+    assert "too_high" in said(found, "NOT_A_MEAN") and "too_high" not in json.dumps(runs_of(found))
+
+
+def test_replies_without_an_answer_are_counted(runs):
+    message = said(compared(runs / "full"), "NO_ANSWER")
+    assert '"strict" in 5 and "loose" in 1 of 16' in message and '"strict" in 6 and "loose" in 1 of 16' in message
+
+
+def test_a_run_without_samples_names_the_flag_and_the_others_are_read(runs):
+    done = cli("compare", runs / "no-samples", runs / "limit")
+    assert done.exit_code == 1 and "--log_samples" in done.stderr and A in done.stdout
+
+
+def test_a_samples_file_is_its_task_and_no_table(full):
+    paths = [file_of(full, "samples_demo_gen", model) for model in "ab"]
+    for path in paths:  # a metric with a name that tables know
+        write_lines(path, [line | {"score": 1, "id": line["doc_id"], "passed": 1} for line in load_lines(path)])
+    assert {name: set(some) for name, some in tables(compared(*paths)).items()} == {"demo_gen": {A, B}}
+    file_of(full, "results").unlink()
+    assert "put results_2026" in cli("compare", paths[1]).stderr
+
+
+def test_documents_pair_by_hash_whatever_their_doc_id(full):
+    before = compared(full)["comparisons"]
+    path = file_of(full, "samples_demo_choice")
+    write_lines(path, [line | {"doc_id": 23 - line["doc_id"]} for line in load_lines(path)])
+    assert compared(full)["comparisons"] == before
+
+
+def test_lines_that_name_no_filter_follow_the_order_of_the_filters(full):
+    before = tables(compared(full))
+    path = file_of(full, "samples_demo_gen")
+    write_lines(path, [{key: line[key] for key in line if key not in ("filter", "metrics")} for line in load_lines(path)])
+    assert tables(compared(full)) == before
+
+
+@pytest.mark.parametrize("exported", [False, True])
+@pytest.mark.parametrize(("task", "metric"), [("demo_choice", "acc"), ("demo_gen", "exact_match,loose")])
+def test_a_cut_file_opens_no_gate(full, task, metric, exported, tmp_path):
+    gate = ["--dataset", task, "--min", f"pass_rate:{metric}=0.1"]
+    assert cli("compare", full / "demo__model-b", *gate).exit_code == 0
+    write_lines(path := file_of(full, f"samples_{task}"), load_lines(path)[:-4])
+    folder = path.parent
+    if exported:
+        assert cli("export", folder, "-o", folder := tmp_path / "out").exit_code == 0
+    done = cli("compare", folder, *gate)
+    assert done.exit_code == 1 and "unscored" in done.stdout
+
+
+@pytest.mark.parametrize("damage", ['{"doc_id": 3, "doc"', '{"doc_id": "x"}', "repeat"])
+def test_damage_is_an_error_with_its_line(full, damage):
+    lines = (path := file_of(full, "samples_demo_choice")).read_text().splitlines()
+    write(path, "\n".join([*lines[:3], lines[0] if damage == "repeat" else damage, *lines[3:]]))
+    done = cli("compare", full)
+    assert done.exit_code == 1 and f"{path.name}:4" in done.stderr and B in done.stdout
+
+
+def test_other_shots_are_named(full):
+    results = load(path := file_of(full, "results"))
+    results["configs"]["demo_gen"]["num_fewshot"] = 5
+    write(path, results)
+    assert "shots (0, 5)" in said(compared(full), "SETTINGS_DIFFER")
+
+
+def test_checkpoints_that_end_alike_stay_apart_without_their_paths(full, tmp_path):
+    for model in "ab":
+        write(path := file_of(full, "results", model), load(path) | {"model_name": f"/home/someone/{model}/final/"})
+    assert cli("export", full, "-o", tmp_path / "out").exit_code == 0
+    assert not any("someone" in f"{path}{path.read_text()}" for path in (tmp_path / "out").rglob("*.json"))
+    assert [label[:7] for label in runs_of(compared(tmp_path / "out"))] == ["final ("] * 2
+
+
+def test_invert_turns_a_metric(runs):
+    found = compared(runs / "full", "--dataset", "demo_choice", "--invert", "acc")
+    assert runs_of(found)[A]["metrics"]["pass_rate:acc"]["value"] == pytest.approx(2 / 24)
+
+
+def test_the_report_shows_prompts_replies_and_what_a_filter_took(runs, tmp_path):
+    assert cli("report", runs / "full", "-o", tmp_path / "page.html").exit_code == 0
+    page = (tmp_path / "page.html").read_text()
+    assert all(text in page for text in ("What is ", "log-likelihood", "the filter took the answer"))
