@@ -1,12 +1,19 @@
 """The results and samples of lm-evaluation-harness, read without the harness."""
 
+from dataclasses import dataclass
+
 from evalferry.sources.contract import SourceKind, late
-from evalferry.sources.shared_options import DocumentOptions
+
+
+@dataclass
+class Options:
+    """It has none of its own."""
+
 
 SOURCE = SourceKind(
     name="lm-eval",
     holds="lm-evaluation-harness results",
-    options=DocumentOptions,
+    options=Options,
     finder=late(f"{__name__}.finder:HarnessFinder"),
     unique_runs=True,
 )

@@ -7,17 +7,16 @@ from pathlib import Path
 from evalferry.diagnostics import carrying_on, error, show, some_of
 from evalferry.files.jsontext import read_start
 from evalferry.sources.contract import Claim, Finder
+from evalferry.sources.lm_eval import Options
 from evalferry.sources.lm_eval.results import STAMP, Results, TaskLog, public_name, read_results
 from evalferry.sources.lm_eval.source import TaskSource
-from evalferry.sources.shared_options import DocumentOptions
 
 _RESULTS = re.compile(rb'\s*\{\s*"results"\s*:\s*\{\s*"[^"]+"\s*:\s*\{[^{}]*("alias"|_stderr[,"])')
 _SAMPLES = re.compile(rb'\s*(\[\s*)?\{\s*"doc_id"\s*:\s*\d+\s*,\s*"doc"\s*:\s*\{')
 
 
 class HarnessFinder(Finder):
-    def __init__(self, options: DocumentOptions) -> None:
-        self._options = options
+    def __init__(self, options: Options) -> None:
         self._paths: dict[str, Path] = {}
 
     def claim_file(self, path: Path, named: bool) -> Claim:
@@ -42,7 +41,7 @@ class HarnessFinder(Finder):
         tasks: dict[str, list[TaskLog]] = {}
         for log in logs:
             tasks.setdefault(log.task, []).append(log)
-        return [TaskSource(some, labels, self._options) for some in tasks.values()]
+        return [TaskSource(some, labels) for some in tasks.values()]
 
     def _wanted(self) -> dict[Path, set[str] | None]:
         """Each results file. If only some of its samples files were given, and not itself, with their names."""

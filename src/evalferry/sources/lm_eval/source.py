@@ -16,7 +16,6 @@ from evalferry.sources.lm_eval.caveats import caveats_of
 from evalferry.sources.lm_eval.graders import Grader, graders_of
 from evalferry.sources.lm_eval.results import TaskLog
 from evalferry.sources.lm_eval.samples import Samples, read_samples
-from evalferry.sources.shared_options import DocumentOptions
 
 
 class ReadLog(NamedTuple):
@@ -28,9 +27,9 @@ class ReadLog(NamedTuple):
 class TaskSource(Source):
     """`labels` has the label for each model's full name."""
 
-    def __init__(self, logs: list[TaskLog], labels: Mapping[str, str], options: DocumentOptions) -> None:
+    def __init__(self, logs: list[TaskLog], labels: Mapping[str, str]) -> None:
         self.name, self.path = logs[0].task, logs[0].samples
-        self._logs, self._labels, self.options = logs, labels, options
+        self._logs, self._labels = logs, labels
 
     def inputs(self) -> list[Path]:
         return [path for log in self._logs for path in (log.path, log.samples)]
