@@ -76,7 +76,8 @@ def file_of(folder, start, model="b"):
 def test_every_mean_is_the_harness_s(runs, folder, exported, tmp_path):
     path = runs / folder
     if exported:
-        assert cli("export", path, "-o", path := tmp_path / "out").exit_code == 0
+        assert cli("export", path, "-o", tmp_path / "out").exit_code == 0
+        path = tmp_path / "out"
         for file in path.rglob("*.json"):
             assert_valid(load(file))
             assert not any(word in f"{file.name}{file.read_text()}" for word in ("FAKE-KEY", "someone", "checkpoints"))
@@ -138,7 +139,9 @@ def test_documents_pair_by_hash_whatever_their_doc_id(full):
 def test_lines_that_name_no_filter_follow_the_order_of_the_filters(full):
     before = tables(compared(full))
     path = file_of(full, "samples_demo_gen")
-    write_lines(path, [{key: line[key] for key in line if key not in ("filter", "metrics")} for line in load_lines(path)])
+    write_lines(
+        path, [{key: line[key] for key in line if key not in ("filter", "metrics")} for line in load_lines(path)]
+    )
     assert tables(compared(full)) == before
 
 
@@ -150,7 +153,8 @@ def test_a_cut_file_opens_no_gate(full, task, metric, exported, tmp_path):
     write_lines(path := file_of(full, f"samples_{task}"), load_lines(path)[:-4])
     folder = path.parent
     if exported:
-        assert cli("export", folder, "-o", folder := tmp_path / "out").exit_code == 0
+        assert cli("export", folder, "-o", tmp_path / "out").exit_code == 0
+        folder = tmp_path / "out"
     done = cli("compare", folder, *gate)
     assert done.exit_code == 1 and "unscored" in done.stdout
 

@@ -24,9 +24,13 @@ class HarnessFinder(Finder):
             return Claim.NONE
         start, is_stamped = read_start(path), STAMP.search(path.name)
         if path.suffix == ".json":
-            is_ours = _RESULTS.match(start) or (is_stamped and (path.name.startswith("results_") or b'"configs"' in start))
+            is_ours = _RESULTS.match(start) or (
+                is_stamped and (path.name.startswith("results_") or b'"configs"' in start)
+            )
         else:
-            is_ours = (is_stamped and path.name.startswith("samples_")) or (_SAMPLES.match(start) and b'resps"' in start)
+            is_ours = (is_stamped and path.name.startswith("samples_")) or (
+                _SAMPLES.match(start) and b'resps"' in start
+            )
         return Claim.CERTAIN if is_ours else Claim.NONE
 
     def take(self, path: Path, named: bool) -> None:

@@ -77,7 +77,9 @@ def graders_of(log: TaskLog, samples: Samples) -> list[Grader]:
                 metric=metric,
                 filter=name,
                 values=np.array([values.get(at, math.nan) for at in documents]),
-                is_skipped=np.array([bool(values) and at in samples.lines[name] and at not in values for at in documents]),
+                is_skipped=np.array(
+                    [bool(values) and at in samples.lines[name] and at not in values for at in documents]
+                ),
                 stated=float(stated) if isinstance(stated, int | float) and abs(stated) < 1e300 else math.nan,
                 aggregation=config.aggregation,
                 higher_is_better=directions.get(metric, config.higher_is_better),

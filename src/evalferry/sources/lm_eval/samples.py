@@ -51,7 +51,9 @@ class Line(Struct):
         replies = [reply for some in self.resps for reply in (some if isinstance(some, list) else [some])]
         choices = self._choices()
         if choices and len(choices) == len(replies) and all(isinstance(one, list) and one for one in replies):
-            return "\n".join(f"{choice} (log-likelihood {one[0]})" for choice, one in zip(choices, replies, strict=True))
+            return "\n".join(
+                f"{choice} (log-likelihood {one[0]})" for choice, one in zip(choices, replies, strict=True)
+            )
         return "\n\n".join(map(_text, replies)) or None
 
     def answer(self) -> str | None:
