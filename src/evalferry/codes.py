@@ -278,6 +278,10 @@ CODES = {
     "NOTHING_FOUND": Code(
         "The paths hold nothing that the command can use.", "Check the paths, or name the source with `--from`."
     ),
+    "NOT_A_MEAN": Code(
+        "A figure of lm-evaluation-harness is no mean of the documents, so it is left out.",
+        "Read that figure in the results file.",
+    ),
     "NOT_COVERED": Code(
         "A case of the suite has no result.", "Add the result, or mark the run with `openeval.partial`."
     ),
@@ -309,6 +313,10 @@ CODES = {
     "NOT_TEXT": Code(
         "Chat messages hold images, tool calls or other parts, which are left out.",
         "Write what a guardrail should see as text.",
+    ),
+    "NO_ANSWER": Code(
+        "A filter of lm-evaluation-harness found no answer in some replies, which still have scores.",
+        "Read those replies: a difference may be one of format.",
     ),
     "NO_BASELINE": Code(
         "The baseline has no results in a table, so nothing is tested there.",
@@ -356,6 +364,9 @@ CODES = {
         "Some rows have no response, so their input is the prompt alone.", "Fill them in if the response was labelled."
     ),
     "NO_RUBRIC": Code("A run's rubric is unknown, so its grader gets a general name.", "Name it with `--rubric-id`."),
+    "NO_SAMPLES": Code(
+        "A run of lm-evaluation-harness has totals, but no results by document.", "Run it again with `--log_samples`."
+    ),
     "NO_SUCH_COLUMN": Code("An option names a column that the table lacks.", "Use a column that the message lists."),
     "NO_SUCH_DATASET": Code("An option names a dataset that has no results.", "Use a dataset that the message lists."),
     "NO_SUCH_GRADER": Code(
@@ -498,6 +509,10 @@ CODES = {
         "A quotation mark in a CSV file joins several lines into one row.",
         "If they are separate rows, close or double the quotation mark.",
     ),
+    "SUBSET": Code(
+        "A run of lm-evaluation-harness covers only some documents of its task.",
+        "Run it without `--limit` or `--samples` for a claim about the whole task.",
+    ),
     "SUITE_AMBIGUOUS": Code(
         "Several suites have the id that a result set names.", "Name the right one with `--suite`."
     ),
@@ -533,6 +548,9 @@ CODES = {
         "Sessions without a known prompt count as one task.",
         "Give each run's `config.yaml`, or its suite.",
         adds_remedy=True,
+    ),
+    "TASK_PITFALL": Code(
+        "The scores of a known task are easy to misread.", "Check that they mean what you will claim."
     ),
     "TEXTS_DIFFER": Code(
         "One id has several texts in a table. The first is used; with `--response-from` it is an error.",
