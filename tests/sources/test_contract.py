@@ -18,6 +18,7 @@ ARGUMENTS = {
     "guardbench": lambda fixture: [EXAMPLES / "guardbench"],
     "table": lambda fixture: [EXAMPLES / "scores.csv", "--score-from", "guard_*"],
     "inspect": lambda fixture: [fixture("logs") / "eval"],
+    "lm-eval": lambda fixture: [fixture("shared") / "lm-eval/runs/full"],
 }
 
 
