@@ -23,7 +23,7 @@ FIGURES = {
         (B, "demo_gen"): {
             "pass_rate:exact_match,strict": (5, 16),
             "pass_rate:exact_match,loose": (8, 16),
-            "score:too_high,strict": (3, 16),
+            "fail_rate:too_high,strict": (3, 16),
             "score:too_high,loose": (4, 16),
             "pass_rate:too_high,loose": (12, 16),
         },
@@ -91,6 +91,11 @@ def test_every_mean_is_the_harness_s(runs, folder, exported, tmp_path):
 def test_the_verdict_speaks_of_the_first_metric(runs):
     verdict = " ".join(compared(runs / "full", "--dataset", "demo_choice")["verdict"])
     assert "acc" in verdict and "acc_norm" not in verdict
+
+
+def test_each_figure_that_is_shown_is_one_of_the_harness_s(runs):
+    shown = cli("compare", runs / "full", "--dataset", "demo_gen", "--format", "markdown").stdout
+    assert "too\\_high,loose fail rate" in shown.replace("too_", "too\\_") and "| pass rate" not in shown
 
 
 def test_what_is_no_mean_is_named_and_left_out(runs):

@@ -81,6 +81,8 @@ def choose(table: Table, request: Request) -> Choice:
         columns, tested, listed = list(overall), list(overall), ["pass_rate", rate]
         marked = [name for name in graders if any(one.has_pass_mark for one in _measures(runs, name))]
         of_graders = _of_graders(runs, graders, several=len(marked) > 1, rate=rate)
+        if ":" in (first := _stated_headline(runs) or ""):  # the source has no figure for its graders together
+            columns, tested, of_graders = [], [], _in_own_directions(runs, of_graders, first)
         extra = [f"{base}:{name}" for name in graders for base in ("pass_rate", rate, "score")]
     if not table.is_stratified and any(run.repeats for run in runs):
         extra += ["all_passed", "any_passed", *(["any_failed"] if "fail_rate" in tested else [])]
@@ -122,6 +124,17 @@ def _of_graders(runs: list[Run], graders: list[str], several: bool, rate: str = 
         if any(map(_is_quantity, measures)):
             names.append(f"score:{grader}")
     return names
+
+
+def _in_own_directions(runs: list[Run], names: list[str], headline: str) -> list[str]:
+    """The metrics of graders other than the headline's, with a fail rate for each grader whose 1 is a failure."""
+    turned = []
+    for name in names:
+        base, _, grader = name.partition(":")
+        is_lower = base == "pass_rate" and not all(one.higher_is_better for one in _measures(runs, grader))
+        if grader != headline.partition(":")[2]:
+            turned.append(f"fail_rate:{grader}" if is_lower else name)
+    return turned
 
 
 def _is_quantity(measure: Measure) -> bool:
