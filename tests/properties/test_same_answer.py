@@ -132,7 +132,8 @@ class Saved:
                 if one.metric in metrics
             }
         for check in answer.gates:
-            found.setdefault(f"gate/{check.gate}/{check.run}/{check.slice}", []).append([check.status, check.caveat])
+            value = str(check.slice).partition("=")[2]
+            found.setdefault(f"gate/{check.gate}/{check.run}/{value}", []).append([check.status, check.caveat])
         return leaves(found)
 
 
