@@ -19,6 +19,7 @@ ARGUMENTS = {
     "table": lambda fixture: [EXAMPLES / "scores.csv", "--score-from", "guard_*"],
     "inspect": lambda fixture: [fixture("logs") / "eval"],
     "lm-eval": lambda fixture: [fixture("shared") / "lm-eval/runs/full"],
+    "promptfoo": lambda fixture: [fixture("shared") / "promptfoo/results/matrix.json"],
 }
 
 

@@ -6,14 +6,21 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from evalferry.diagnostics import EvalferryError, show, usage_error, warn
 from evalferry.options import INVERT, Flag, Scope, as_list, check_name, spelled
-from evalferry.sources import agentlens, guardbench, inspect, lm_eval, tables
+from evalferry.sources import agentlens, guardbench, inspect, lm_eval, promptfoo, tables
 from evalferry.sources.contract import Source, SourceKind
 from evalferry.sources.shared_options import WriterOptions
 
 if TYPE_CHECKING:
     from evalferry.evalport.model import ResultSet, ResultStream
 
-SOURCES: list[SourceKind] = [agentlens.SOURCE, guardbench.SOURCE, tables.SOURCE, inspect.SOURCE, lm_eval.SOURCE]
+SOURCES: list[SourceKind] = [
+    agentlens.SOURCE,
+    guardbench.SOURCE,
+    tables.SOURCE,
+    inspect.SOURCE,
+    lm_eval.SOURCE,
+    promptfoo.SOURCE,
+]
 EVALPORT = "evalport"
 # One option under two names. A source that turns some measures by itself gets it as `lower_is_better`.
 INVERSION = {"invert": INVERT, "lower_is_better": INVERT._replace(help="Another name for --invert.")}
