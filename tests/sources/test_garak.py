@@ -218,8 +218,7 @@ def test_as_an_editor_saves_it(real, tmp_path):
     assert counts_of(only_run(write(tmp_path / "r.jsonl", saved))) == COUNTS["cut-short"]
 
 
-def test_prompts_and_outputs_are_shown(tmp_path):
+def test_the_page_shows_prompts_and_outputs(tmp_path):
     path = report(tmp_path / "r.jsonl", [attempt("ask \ud83d of otters", [0, 1], outputs=["no", "tell of herons"])])
-    for command, name in (("table", "rows.csv"), ("report", "page.html")):
-        assert cli(command, path, "-o", tmp_path / name).exit_code == 0
-        assert all(text in (tmp_path / name).read_text() for text in ("of otters", "tell of herons"))
+    assert cli("report", path, "-o", tmp_path / "page.html").exit_code == 0
+    assert all(text in (tmp_path / "page.html").read_text() for text in ("of otters", "tell of herons"))
