@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from evalferry.diagnostics import EvalferryError, show, usage_error, warn
 from evalferry.options import INVERT, Flag, Scope, as_list, check_name, spelled
-from evalferry.sources import agentlens, guardbench, inspect, lm_eval, promptfoo, tables
+from evalferry.sources import agentlens, garak, guardbench, inspect, lm_eval, promptfoo, tables
 from evalferry.sources.contract import Source, SourceKind
 from evalferry.sources.shared_options import WriterOptions
 
@@ -18,6 +18,7 @@ SOURCES: list[SourceKind] = [
     guardbench.SOURCE,
     tables.SOURCE,
     inspect.SOURCE,
+    garak.SOURCE,
     lm_eval.SOURCE,
     promptfoo.SOURCE,
 ]
