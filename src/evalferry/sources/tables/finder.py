@@ -47,8 +47,8 @@ _KEYS_OF_OTHERS = (
     "gradingResult",
     "promptIdx",
 )
-# Of EvalPort's results, garak, promptfoo and lm-eval. Such rows are a table only if options name their columns.
-_KEYS_OF_TOOLS = ("grader_results", "entry_type", "gradingResult", "testIdx", "doc_hash")
+# Of EvalPort's results, promptfoo and lm-eval. In JSON or gzip, such rows are a table only if options name columns.
+_KEYS_OF_TOOLS = ("grader_results", "testIdx", "doc_hash")
 _KEYS_OF_DOCUMENTS = ("suite_id", "test_cases")
 
 
