@@ -220,3 +220,15 @@ def test_a_key_for_each_row_takes_no_column_for_each(tmp_path):
     tracemalloc.stop()
     assert header == ["id", "passed", "notes", "key 7"] and peak < 10 << 20
     assert "FIELDS_DROPPED" in compared(tmp_path / "t.jsonl")["codes"]
+
+
+def test_run_scores_a_json_array_and_a_list_of_rows(tmp_path):
+    rows = [{"id": row["id"], "label": row["label"], "text": str(row["score"])} for row in ROWS]
+    nested = write(tmp_path / "nested.json", {"data": rows})
+
+    def moderate(conversations):
+        return [float(turns[0]["content"]) for turns in conversations]
+
+    for at, (given, rows_at) in enumerate([(rows, None), (write(tmp_path / "t.json", rows), None), (nested, "data")]):
+        evalferry.run(given, moderate, tmp_path / f"out{at}", model_name="m", rows_at=rows_at)
+        assert counts(compared(tmp_path / f"out{at}")) == {"m": COUNTS}

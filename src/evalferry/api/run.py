@@ -15,6 +15,7 @@ from evalferry.evalport.streams import load_suite_sparingly
 from evalferry.evalport.suite_match import RESULTS_SUFFIX, SUITE_FILE
 from evalferry.evalport.writer import save
 from evalferry.files.names import Names, safe_name, short_hash
+from evalferry.files.jsontext import read_start
 from evalferry.files.output import Output, Written
 from evalferry.options import DEFAULT_THRESHOLD, ImportOptions, PathLike, Roles, ScoreMode, SystemTurns
 from evalferry.runner.functions import FunctionGuard, Moderate, describe
@@ -48,6 +49,7 @@ def run(
     id_from: Iterable[str] | None = None,
     text_from: str | None = None,
     response_from: str | None = None,
+    rows_at: str | None = None,
     **options: Any,
 ) -> list[Written]:
     """Score suites with `moderate(conversations=[...])`, a function or "module:function"; or with `endpoint=URL`.
@@ -62,7 +64,7 @@ def run(
     guard = _guard(moderate, {name: value for name, value in of_endpoint.items() if value is not None}, running)
     labels = {"label_from": label_from, "unsafe_values": unsafe_values, "safe_values": safe_values}
     inputs, runnables = list[Path](), list[tuple[RunnableSuite, bool]]()
-    columns = {"id_from": id_from, "text_from": text_from, "response_from": response_from}
+    columns = {"id_from": id_from, "text_from": text_from, "response_from": response_from, "rows_at": rows_at}
     for given, is_made in _suites(suite, labels | columns, inputs):
         with carrying_on(given.origin):
             labelling = ImportOptions(roles=roles, system_turns=system_turns, **({} if is_made else labels))  # type: ignore[arg-type]
@@ -97,17 +99,20 @@ def _guard(moderate: Moderate | str | None, of_endpoint: dict[str, Any], running
     return FunctionGuard(moderate, running)
 
 
+def _is_suite_file(path: Path, rows_at: str | None) -> bool:
+    """Whether a file is read as a suite, whatever it holds: any YAML, and JSON that is no table."""
+    if path.suffix.lower() == ".json" and path.is_file():
+        return rows_at is None and not read_start(path).lstrip().startswith(b"[")
+    return path.suffix.lower() in (".json", *YAML_SUFFIXES) and not path.is_dir()
+
+
 def _suites(given: Inputs, of_tables: dict[str, Any], inputs: list[Path]) -> Iterator[tuple[SuiteStream, bool]]:
     """The suites to score, each with whether it was made from a table or a dataset and so has yet to be written.
 
     The files that were read are appended to `inputs`.
     """
     listed = as_inputs(given)
-    files = [
-        one
-        for one in listed
-        if isinstance(one, Path) and one.suffix.lower() in (".json", *YAML_SUFFIXES) and not one.is_dir()
-    ]
+    files = [one for one in listed if isinstance(one, Path) and _is_suite_file(one, of_tables["rows_at"])]
     others = [one for one in listed if not (isinstance(one, Path) and one in files)]
     found = find(others, Reading(of_tables, "runs")) if others else None
     documents = [file for file in found.documents if file.kind == "suite"] if found else []
@@ -141,7 +146,7 @@ def _suites(given: Inputs, of_tables: dict[str, Any], inputs: list[Path]) -> Ite
             if made and kind.name in ("table", "guardbench"):
                 yield made, True
     if not (found and found.sources):
-        for name in ("id_from", "text_from", "response_from"):
+        for name in ("id_from", "text_from", "response_from", "rows_at"):
             if of_tables[name]:
                 warn("NO_EFFECT", f"--{name.replace('_', '-')} changes nothing here: it is for tables")
 

@@ -82,7 +82,7 @@ def add_to(app: typer.Typer) -> None:
     columns = {
         name: flag
         for name, flag in flags_of(tables.Options).items()
-        if name in ("id_from", "text_from", "response_from")
+        if name in ("id_from", "text_from", "response_from", "rows_at")
     }
     running = {"Options": flags_of(RunOptions), "An endpoint": flags_of(EndpointOptions), "Labels": labelling | columns}
     add_command(app, panel, "run", _run, running)
