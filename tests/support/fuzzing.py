@@ -4,6 +4,7 @@ The only outcomes allowed are a result, which must be valid, or one of our own e
 """
 
 import contextlib
+import gzip
 import io
 import json
 import random
@@ -19,6 +20,7 @@ import zipfile
 from functools import cache
 from pathlib import Path
 
+import openpyxl
 import pyarrow.parquet
 import yaml
 
@@ -101,6 +103,15 @@ def _add_tables(root):
     write_lines(root / "long/t.jsonl", table.to_pylist())
     (root / "parquet").mkdir()
     pyarrow.parquet.write_table(table, root / "parquet/t.parquet")
+    rows = [row | {"judge": {"name": "j"}} for row in table.to_pylist()]
+    write(root / "array/t.json", rows)
+    write(root / "gzip/t.jsonl.gz", gzip.compress((root / "long/t.jsonl").read_bytes(), mtime=0))
+    write(root / "gzip_csv/t.csv.gz", gzip.compress(b"id,label,score\na,1,0.9\nb,0,0.2\nc,1,\n", mtime=0))
+    book = openpyxl.Workbook()
+    for row in [table.column_names, *(list(row.values()) for row in table.to_pylist())]:
+        book.active.append(row)
+    (root / "workbook").mkdir()
+    book.save(root / "workbook/t.xlsx")
 
 
 def _add_logs(root):
@@ -146,14 +157,27 @@ def ask(root, out, api="chat", reply=None):
     assert evalferry.validate(out).errors == []
 
 
+def with_damaged_bytes(data, chance):
+    for _ in range(chance.randint(1, 2)):
+        at = chance.randrange(len(data) + 1)
+        piece = chance.choice([b"", chance.randbytes(1), chance.choice(ODD_BYTES), data[at - 40 : at]])
+        data = data[:at] + piece + data[at + chance.choice([0, 0, 1, 5, len(data)]) :]
+    return data
+
+
 def damaged(path, chance):
     data = path.read_bytes()
     if chance.random() < 0.3 or path.suffix in (".csv", ".tsv", ".parquet"):
-        for _ in range(chance.randint(1, 2)):
-            at = chance.randrange(len(data) + 1)
-            piece = chance.choice([b"", chance.randbytes(1), chance.choice(ODD_BYTES), data[at - 40 : at]])
-            data = data[:at] + piece + data[at + chance.choice([0, 0, 1, 5, len(data)]) :]
-        return data
+        return with_damaged_bytes(data, chance)
+    if path.suffix == ".gz":
+        return gzip.compress(with_damaged_bytes(gzip.decompress(data), chance))
+    if path.suffix == ".xlsx":
+        target = chance.choice(["xl/workbook.xml", "xl/styles.xml", *["xl/worksheets/sheet1.xml"] * 4])
+        with zipfile.ZipFile(path) as sound, zipfile.ZipFile(copy := io.BytesIO(), "w") as archive:
+            for name in sound.namelist():
+                content = sound.read(name)
+                archive.writestr(name, with_damaged_bytes(content, chance) if name == target else content)
+        return copy.getvalue()
     if path.suffix == ".eval":
         with zipfile.ZipFile(path) as archive:
             members = {name: json.loads(archive.read(name)) for name in archive.namelist()}
@@ -189,7 +213,7 @@ def exercise(root, path, chance):
         calls = [lambda: ask(root, out, path.stem, path.read_bytes())]
     elif folder.name == "journal":
         calls = [lambda: ask(root, shutil.copytree(folder, out))]
-    elif folder.name in ("raw", "wide", "long", "parquet", "log", "archive", "garak"):
+    elif folder.name in ("raw", "wide", "long", "parquet", "array", "gzip", "gzip_csv", "workbook", "log", "archive", "garak"):
         calls.append(export)
     else:
         calls += [lambda: evalferry.validate(folder).to_dict(), lambda: evalferry.import_(folder, out / "import")]
