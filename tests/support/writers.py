@@ -1,5 +1,7 @@
 """One synthetic study, written as each source would save it. A new source is a writer and a row of `WRITERS`."""
 
+import gzip
+import io
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -56,6 +58,20 @@ def long_json_lines(kind, trials, folder, shard):
 
 def long_parquet(kind, trials, folder, shard):
     return [write(folder / f"study{shard}.parquet", frame_of(kind, trials).to_parquet(index=False))]
+
+
+def long_json_array(kind, trials, folder, shard):
+    return [write(folder / f"study{shard}.json", frame_of(kind, trials).to_json(orient="records"))]
+
+
+def long_gzip(kind, trials, folder, shard):
+    text = frame_of(kind, trials).to_csv(index=False)
+    return [write(folder / f"study{shard}.csv.gz", gzip.compress(text.encode()))]
+
+
+def long_workbook(kind, trials, folder, shard):
+    frame_of(kind, trials).to_excel(data := io.BytesIO(), index=False)
+    return [write(folder / f"study{shard}.xlsx", data.getvalue())]
 
 
 def csv_for_each_model(kind, trials, folder, shard):
@@ -180,6 +196,9 @@ WRITERS = {
     "csv": Writer(long_csv, TABLES, {"concat": True}, is_table=True),
     "jsonl": Writer(long_json_lines, TABLES, is_table=True, is_variant=True),
     "parquet": Writer(long_parquet, TABLES, is_table=True, is_variant=True),
+    "json array": Writer(long_json_array, TABLES, is_table=True, is_variant=True),
+    "gzip": Writer(long_gzip, TABLES, is_table=True, is_variant=True),
+    "xlsx": Writer(long_workbook, TABLES, is_table=True, is_variant=True),
     "csv for each model": Writer(csv_for_each_model, TABLES | {"own ids"}, is_table=True),
     "guardbench": Writer(guardbench, {"guardrail"}),
     "result sets": Writer(result_sets, {"outcomes", "scores", "attempts", "times"}, {}),
