@@ -213,7 +213,19 @@ def exercise(root, path, chance):
         calls = [lambda: ask(root, out, path.stem, path.read_bytes())]
     elif folder.name == "journal":
         calls = [lambda: ask(root, shutil.copytree(folder, out))]
-    elif folder.name in ("raw", "wide", "long", "parquet", "array", "gzip", "gzip_csv", "workbook", "log", "archive", "garak"):
+    elif folder.name in (
+        "raw",
+        "wide",
+        "long",
+        "parquet",
+        "array",
+        "gzip",
+        "gzip_csv",
+        "workbook",
+        "log",
+        "archive",
+        "garak",
+    ):
         calls.append(export)
     else:
         calls += [lambda: evalferry.validate(folder).to_dict(), lambda: evalferry.import_(folder, out / "import")]

@@ -14,8 +14,8 @@ from evalferry.evalport.reserved import DERIVED_FROM, reserved
 from evalferry.evalport.streams import load_suite_sparingly
 from evalferry.evalport.suite_match import RESULTS_SUFFIX, SUITE_FILE
 from evalferry.evalport.writer import save
-from evalferry.files.names import Names, safe_name, short_hash
 from evalferry.files.jsontext import read_start
+from evalferry.files.names import Names, safe_name, short_hash
 from evalferry.files.output import Output, Written
 from evalferry.options import DEFAULT_THRESHOLD, ImportOptions, PathLike, Roles, ScoreMode, SystemTurns
 from evalferry.runner.functions import FunctionGuard, Moderate, describe
