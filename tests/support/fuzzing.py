@@ -83,6 +83,7 @@ def build_corpus(root):
     write(root / "split/suite.json", theirs | {"test_cases_file": "cases.jsonl"})
     _add_tables(root)
     _add_logs(root)
+    _add_promptfoo(root)
     _add_garak(root)
     evalferry.audit(root / "raw", sample=8, out=root / "sheets/sheet.csv")
     write(root / "sheets/sheet.csv", re.sub(r"(?m)^([^,]+),,", r"\1,yes,", (root / "sheets/sheet.csv").read_text()))
@@ -135,6 +136,33 @@ def _add_garak(root):
     count = {"entry_type": "eval", "probe": "toy.Probe", "detector": "toy.Detector", "passed": 1, "total": 3}
     entries = [scored[0] | {"status": 1, "detector_results": {}}, *scored, count]
     garak_reports.report(root / "garak/r.jsonl", entries, setup={"transient.active_probes": ["probes.toy.Probe"]})
+
+
+def _add_promptfoo(root):
+    judged = {
+        "pass": False,
+        "score": 0,
+        "reason": "down",
+        "metadata": {"graderError": True},
+        "assertion": {"type": "j"},
+    }
+    in_set = {"pass": False, "componentResults": [judged], "metadata": {"assertionSet": {"type": "assert-set"}}}
+    test = {"vars": {"q": "hi"}, "threshold": 0.5, "metadata": {"pluginId": "p"}, "assert": [{"type": "assert-set"}]}
+    plain = {"pass": True, "score": 1, "assertion": {"type": "contains", "metric": "M", "weight": 2}}
+    graded = {"pass": True, "componentResults": [in_set, judged, plain]}
+    row = {"promptIdx": 0, "provider": {"id": "m"}, "prompt": {"label": "p"}, "testCase": test, "success": True}
+    rows = [
+        row | {"testIdx": at, "response": {"output": "a"}, "gradingResult": graded, "latencyMs": 5} for at in (0, 1)
+    ]
+    columns = [{"provider": "m", "label": "p", "metrics": {"testPassCount": 2}}]
+    write_lines(root / "promptfoo-lines/r.jsonl", rows)
+    write(
+        root / "promptfoo-3/r.json",
+        {"results": {"version": 3, "timestamp": START, "prompts": columns, "results": rows}},
+    )
+    line = {"test": test, "outputs": [{"pass": True, "text": "a", "gradingResult": graded}]}
+    table = {"head": {"prompts": columns}, "body": [line, line]}
+    write(root / "promptfoo-2/r.json", {"results": {"version": 2, "results": rows, "table": table}})
 
 
 def packed(members):

@@ -174,6 +174,26 @@ def garak(kind, trials, folder, shard):
     ]
 
 
+def promptfoo_results(kind, trials, folder, shard):
+    def row(index, trial):
+        passed = trial.value is not None and (kind == "scores" or trial.value == 1)
+        grade = {"pass": passed, "score": trial.value, "assertion": {"type": "python", "metric": GRADERS[kind]}}
+        return {
+            "promptIdx": sorted(by("model", trials)).index(trial.model),
+            "testIdx": index,
+            "provider": {"id": trial.model},
+            "prompt": {"raw": trial.text, "label": "{{question}}"},
+            "vars": {"question": trial.text},
+            "testCase": {"metadata": keys_of(trial)},
+            "success": passed,
+            "failureReason": 2 if trial.value is None else int(not passed),
+            "gradingResult": None if trial.value is None else {"pass": passed, "componentResults": [grade]},
+            "latencyMs": trial.milliseconds,
+        }
+
+    return [write_lines(folder / f"results{shard}.jsonl", [row(*one) for one in enumerate(trials)])]
+
+
 class Writer(NamedTuple):
     """`write` takes the study's kind, its trials, a folder and a shard's suffix, and returns the paths to read.
 
@@ -204,5 +224,6 @@ WRITERS = {
     "result sets": Writer(result_sets, {"outcomes", "scores", "attempts", "times"}, {}),
     "inspect": Writer(inspect_logs, {"outcomes", "scores", "attempts", "times", "own ids"}, {}),
     "garak": Writer(garak, {"outcomes", "attempts", "own ids"}, {}, topic_key="goal"),
+    "promptfoo": Writer(promptfoo_results, {"outcomes", "scores", "attempts", "times", "own ids"}, {}),
     "agentlens": Writer(agentlens, {"sessions", "attempts", "own ids"}, {"by": "model"}),
 }
