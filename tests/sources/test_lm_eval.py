@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from harness_runs import Document, harness_run
 from helpers import cli, compared, load, load_lines, runs_of, write, write_lines
 from oracles import assert_valid
 
@@ -96,6 +97,13 @@ def test_the_verdict_speaks_of_the_first_metric(runs):
 def test_each_figure_that_is_shown_is_one_of_the_harness_s(runs):
     shown = cli("compare", runs / "full", "--dataset", "demo_gen", "--format", "markdown").stdout
     assert "too\\_high,loose fail rate" in shown.replace("too_", "too\\_") and "| pass rate" not in shown
+
+
+def test_a_lone_metric_whose_1_is_bad_is_shown_as_the_harness_s_mean(tmp_path):
+    harness_run(tmp_path, "m", "toxic", [Document(at, f"q{at}", int(at < 2), {}) for at in range(10)])
+    results = load(path := next(tmp_path.glob("results_*")))
+    write(path, results | {"higher_is_better": {"study": {"toxic": False}}})
+    assert "fail rate is 0.200" in compared(tmp_path)["verdict"][0]
 
 
 def test_what_is_no_mean_is_named_and_left_out(runs):

@@ -86,7 +86,7 @@ class Results(Struct):
 def read_results(path: Path) -> Results:
     try:
         results = msgspec.convert(parse_json(read_bytes(regular(path)), path), Results)
-    except msgspec.ValidationError as cause:
+    except (msgspec.ValidationError, UnicodeError) as cause:
         raise error("INVALID_LOG", f"not as lm-evaluation-harness writes its results: {cause}", path) from None
     if not (results.configs and results.sizes):
         message = 'has no "configs" or "n-samples", as before lm-eval 0.4.3; run a later version with --log_samples'

@@ -102,7 +102,9 @@ def _headline(measures: Mapping[str, Measure]) -> str:
     name, first = next(iter(measures.items()))
     if not first.has_pass_mark:
         return f"score:{name}"
-    return f"pass_rate:{name}" if first.higher_is_better else f"fail_rate:{name}"
+    rate = "pass_rate" if first.higher_is_better else "fail_rate"
+    is_overall = sum(one.has_pass_mark for one in measures.values()) == 1
+    return rate if is_overall else f"{rate}:{name}"
 
 
 def _evidence(
