@@ -26,6 +26,7 @@ import yaml
 
 import evalferry
 import garak_reports
+from harness_runs import Document, harness_run
 from helpers import (
     START,
     agent_run,
@@ -83,6 +84,7 @@ def build_corpus(root):
     write(root / "split/suite.json", theirs | {"test_cases_file": "cases.jsonl"})
     _add_tables(root)
     _add_logs(root)
+    harness_run(root / "lm-eval", "m", "acc", [Document(at, f"q{at}", at % 2, {"topic": "a"}) for at in range(3)])
     _add_promptfoo(root)
     _add_garak(root)
     evalferry.audit(root / "raw", sample=8, out=root / "sheets/sheet.csv")

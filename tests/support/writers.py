@@ -9,6 +9,7 @@ import pandas as pd
 import yaml
 
 import garak_reports
+from harness_runs import Document, harness_run
 from helpers import START, load, outage, result_set, sample, suite, verdict, write, write_lines
 
 
@@ -194,6 +195,13 @@ def promptfoo_results(kind, trials, folder, shard):
     return [write_lines(folder / f"results{shard}.jsonl", [row(*one) for one in enumerate(trials)])]
 
 
+def lm_eval(kind, trials, folder, shard):
+    for model, own in by("model", trials).items():
+        documents = [Document(one.id, one.text, one.value, keys_of(one)) for one in own]
+        harness_run(folder / f"{model}{shard}", model, GRADERS[kind], documents)
+    return [folder / f"{model}{shard}" for model in by("model", trials)]
+
+
 class Writer(NamedTuple):
     """`write` takes the study's kind, its trials, a folder and a shard's suffix, and returns the paths to read.
 
@@ -225,5 +233,6 @@ WRITERS = {
     "inspect": Writer(inspect_logs, {"outcomes", "scores", "attempts", "times", "own ids"}, {}),
     "garak": Writer(garak, {"outcomes", "attempts", "own ids"}, {}, topic_key="goal"),
     "promptfoo": Writer(promptfoo_results, {"outcomes", "scores", "attempts", "times", "own ids"}, {}),
+    "lm-eval": Writer(lm_eval, {"outcomes", "scores", "own ids"}, {}),
     "agentlens": Writer(agentlens, {"sessions", "attempts", "own ids"}, {"by": "model"}),
 }
