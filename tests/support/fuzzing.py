@@ -255,6 +255,9 @@ def exercise(root, path, chance):
         "log",
         "archive",
         "garak",
+        "promptfoo-2",
+        "promptfoo-3",
+        "promptfoo-lines",
     ):
         calls.append(export)
     else:
