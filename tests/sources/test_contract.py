@@ -2,11 +2,14 @@
 
 import json
 import shutil
+from functools import partial
 
 import pytest
 from typer.testing import CliRunner
 
 import dice
+import evalferry
+from evalferry.model.cases import Prompt
 from evalferry.cli import build_app
 from evalferry.sources import registry
 from helpers import EXAMPLES, cli, compared, files_under, load, load_lines, runs_of, write
@@ -142,3 +145,24 @@ def test_a_new_source_is_read_once(on_dice, monkeypatch, command):
     monkeypatch.setattr(dice.Dice, "runs", lambda self: read.append(self.name) or runs(self))
     assert on_dice(*command, "--invert", "old").exit_code == 0
     assert sorted(read) == ["new", "old"]
+
+
+def test_a_new_source_is_audited(on_dice, tmp_path):
+    assert on_dice("audit", "--sample", 10, "-o", "sheet.csv").exit_code == 0
+    assert len((tmp_path / "sheet.csv").read_text().splitlines()) == 11
+
+
+@pytest.mark.allows("CONSTANT", "FLAGS_ALL", "ONE_VERDICT")
+def test_a_new_source_is_run_if_it_has_texts(on_dice, monkeypatch, tmp_path):
+    def guardrail(conversations):
+        return [0.9] * len(conversations)
+
+    with pytest.raises(evalferry.EvalferryError, match="no texts"):
+        evalferry.run("in/old.dice", guardrail, out="none", name="guard")
+
+    def prompts(wanted):
+        return {name: Prompt([("user", name)]) for name in wanted}
+
+    monkeypatch.setattr(dice, "Cases", partial(dice.Cases, prompts=prompts))
+    evalferry.run("in/old.dice", guardrail, out="out", name="guard")
+    assert recalls(compared("out")) == {"guard": 1}

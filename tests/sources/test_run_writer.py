@@ -6,14 +6,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import dice
+import evalferry
 from evalferry.evalport.writer import save
 from evalferry.files.output import Output
 from evalferry.model.cases import Cases, Fields, Prompt
 from evalferry.model.runs import MEASURED, PASSED, UNSCORED, Evidence, Measure, Remark, Run
-from evalferry.sources.contract import Source
+from evalferry.sources import registry
+from evalferry.sources.contract import Source, SourceKind
 from evalferry.sources.loader import Loader
 from evalferry.sources.registry import Reading
-from helpers import allowing, cli, load
+from helpers import allowing, cli, load, write
 from oracles import assert_valid
 
 
@@ -120,3 +123,53 @@ def test_no_key_header_address_or_path_is_exported(tmp_path):
     exported([run], tmp_path)
     text = "".join(path.read_text() for path in tmp_path.iterdir())
     assert not [word for word in ("hush", "/home/ann", "inner.example", "localhost") if word in text]
+
+
+@pytest.fixture
+def graded_source(tmp_path):
+    """A registered source with two graders, both of which must pass, and the trials whose evidence was asked for."""
+    asked = []
+
+    def run():
+        hits, points = np.array([0.9, 0.1, 0.1, 0.1]), np.array([8.0, 8, 2, 5])
+        measures = {
+            "hit": Measure((hits < 0.5).astype(np.int8), hits, "quantity", higher_is_better=False),
+            "points": Measure((points >= 5).astype(np.int8), points, "quantity"),
+        }
+        cases = Cases("t", "prompt", list("abcd"), 4, listed=True)
+        overall = Measure(measures["hit"].outcome & measures["points"].outcome)
+        return Run("m", "m", cases, np.arange(4), overall, measures, evidence=lambda trials: asked.append(trials) or {})
+
+    class Finder(dice.DiceFinder):
+        def sources(self, alone):
+            return [Given([run()]) for _ in self.paths]
+
+    registry.SOURCES.append(SourceKind("graded", "graded files", dice.Options, Finder))
+    write(tmp_path / "m.dice", "")
+    yield tmp_path / "m.dice", asked
+    registry.SOURCES.pop()
+
+
+@pytest.mark.parametrize(
+    ("options", "outcomes"),
+    [
+        ({"invert": ["hit"]}, [1, 0, 0, 0]),
+        ({"invert": ["points"]}, [0, 0, 1, 0]),
+        ({"invert": ["passed"]}, [1, 0, 1, 0]),
+        ({"missing": ["8"]}, [0, UNSCORED, 0, 1]),
+        ({"missing": ["2"]}, [0, 1, UNSCORED, 1]),
+    ],
+)
+def test_options_do_the_same_to_a_source_and_to_its_export(graded_source, tmp_path, options, outcomes):
+    path, asked = graded_source
+    [direct] = Loader(path, Reading(options, "runs")).runs()
+    assert direct.overall.outcome.tolist() == outcomes and not asked
+    evalferry.export(path, tmp_path / "plain")
+    asked.clear()
+    evalferry.export(path, tmp_path / "changed", **options)
+    assert len(asked) == 1
+    for folder, given in (("plain", options), ("changed", {})):
+        [back] = Loader(tmp_path / folder, Reading(given, "runs")).runs()
+        assert back.overall.outcome.tolist() == outcomes
+        for name, measure in direct.measures.items():
+            np.testing.assert_equal(vars(back.measures[name]), vars(measure))

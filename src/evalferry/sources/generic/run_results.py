@@ -141,16 +141,23 @@ class ResultMaker:
         """The keys by which a reader arrives at the trial's overall outcome."""
         if outcome == MEASURED and set(codes.values()) - {SKIPPED, ABSENT} == {MEASURED}:
             return {}
-        if outcome >= MEASURED:
-            return {AGGREGATION_STATUS: "unscored"} | ({} if outcome == UNSCORED else {OUTCOME: OUTCOMES[outcome]})
-        counted = [code for code in codes.values() if code in (PASSED, FAILED, UNSCORED)]
+        counted = [
+            code
+            for grader, code in codes.items()
+            if code in (PASSED, FAILED, UNSCORED) and self._graders[grader].has_pass_mark
+        ]
         strategy = self._run.aggregation
         settling = {"all": FAILED, "any": PASSED}.get(strategy)
+        declared: Metadata = {AGGREGATION: {"strategy": "any"}} if strategy == "any" else {}
         if codes.get(OVERALL_GRADER, ABSENT) == ABSENT:
-            if len(counted) == 1:
-                return {AGGREGATION: {"strategy": "any"}} if strategy == "any" else {}
-            if settling is not None and (outcome == settling or set(counted) == {outcome}):
-                return {AGGREGATION: {"strategy": "any"}} if strategy == "any" else {}
+            if outcome < MEASURED and len(counted) == 1:
+                return declared
+            if settling is not None and outcome < MEASURED and (outcome == settling or set(counted) == {outcome}):
+                return declared
+            if settling is not None and outcome == UNSCORED and set(counted) == {UNSCORED, 1 - settling}:
+                return declared  # unscored only for want of a grader, so --invert may yet settle it
+        if outcome >= MEASURED:
+            return {AGGREGATION_STATUS: "unscored"} | ({} if outcome == UNSCORED else {OUTCOME: OUTCOMES[outcome]})
         return {AGGREGATION: {"strategy": "any" if outcome == PASSED else "all"}, OWN_RULE: True}
 
     def _overall_keys(self, trial: int) -> Metadata:
