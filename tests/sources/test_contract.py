@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 
 import dice
 import evalferry
-from evalferry.model.cases import Prompt
 from evalferry.cli import build_app
+from evalferry.model.cases import Prompt
 from evalferry.sources import registry
 from helpers import EXAMPLES, cli, compared, files_under, load, load_lines, runs_of, write
 from oracles import assert_valid
@@ -152,17 +152,17 @@ def test_a_new_source_is_audited(on_dice, tmp_path):
     assert len((tmp_path / "sheet.csv").read_text().splitlines()) == 11
 
 
-@pytest.mark.allows("CONSTANT", "FLAGS_ALL", "ONE_VERDICT")
+@pytest.mark.allows("ONE_VERDICT")
 def test_a_new_source_is_run_if_it_has_texts(on_dice, monkeypatch, tmp_path):
     def guardrail(conversations):
         return [0.9] * len(conversations)
 
     with pytest.raises(evalferry.EvalferryError, match="no texts"):
-        evalferry.run("in/old.dice", guardrail, out="none", name="guard")
+        evalferry.run("in/old.dice", guardrail, out="none", model_name="guard")
 
     def prompts(wanted):
         return {name: Prompt([("user", name)]) for name in wanted}
 
     monkeypatch.setattr(dice, "Cases", partial(dice.Cases, prompts=prompts))
-    evalferry.run("in/old.dice", guardrail, out="out", name="guard")
+    evalferry.run("in/old.dice", guardrail, out="out", model_name="guard")
     assert recalls(compared("out")) == {"guard": 1}

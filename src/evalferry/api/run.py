@@ -143,7 +143,10 @@ def _suites(given: Inputs, of_tables: dict[str, Any], inputs: list[Path]) -> Ite
                 )
             if isinstance(source, TableSource):
                 source.warn_of_unsent_outputs()
-            if made and kind.name in ("table", "guardbench"):
+            is_labelled = source.writer is not None and any(run.is_classifier for run in source.writer.runs())
+            if is_labelled and made is None:
+                raise error("NO_SUITE", "the cases have labels but no texts to send; run their dataset", source.path)
+            if made and (is_labelled or kind.name in ("table", "guardbench")):
                 yield made, True
     if not (found and found.sources):
         for name in ("id_from", "text_from", "response_from", "rows_at"):
