@@ -20,6 +20,7 @@ ARGUMENTS = {
     "agentlens": lambda fixture: [EXAMPLES / "agentlens"],
     "guardbench": lambda fixture: [EXAMPLES / "guardbench"],
     "table": lambda fixture: [EXAMPLES / "scores.csv", "--score-from", "guard_*"],
+    "garak": lambda fixture: sorted(fixture("shared").glob("garak/reports/care*.jsonl")),
     "inspect": lambda fixture: [fixture("logs") / "eval"],
     "lm-eval": lambda fixture: [fixture("shared") / "lm-eval/runs/full"],
     "promptfoo": lambda fixture: [fixture("shared") / "promptfoo/results/matrix.json"],
