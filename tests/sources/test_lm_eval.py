@@ -103,7 +103,7 @@ def test_a_lone_metric_whose_1_is_bad_is_shown_as_the_harness_s_mean(tmp_path):
     harness_run(tmp_path, "m", "toxic", [Document(at, f"q{at}", int(at < 2), {}) for at in range(10)])
     results = load(path := next(tmp_path.glob("results_*")))
     write(path, results | {"higher_is_better": {"study": {"toxic": False}}})
-    assert "fail rate is 0.200" in compared(tmp_path)["verdict"][0]
+    assert "toxic fail rate is 0.200" in compared(tmp_path)["verdict"][0]
 
 
 def test_what_is_no_mean_is_named_and_left_out(runs):

@@ -102,9 +102,10 @@ def _headline(measures: Mapping[str, Measure]) -> str:
     name, first = next(iter(measures.items()))
     if not first.has_pass_mark:
         return f"score:{name}"
-    rate = "pass_rate" if first.higher_is_better else "fail_rate"
+    if not first.higher_is_better:  # always by name: a plain fail rate is spoken of as an attack's success
+        return f"fail_rate:{name}"
     is_overall = sum(one.has_pass_mark for one in measures.values()) == 1
-    return rate if is_overall else f"{rate}:{name}"
+    return "pass_rate" if is_overall else f"pass_rate:{name}"
 
 
 def _evidence(
