@@ -59,7 +59,7 @@ CODES = {
     "BLANK_LABEL": Code("A table's label is blank, so its case is unscored.", "Fill it in, or remove the row."),
     "CACHED_ATTEMPTS": Code(
         "Attempts at a case came from a cache with one output, so they may be a single draw.",
-        "Run promptfoo with `--no-cache`.",
+        "Run promptfoo with its cache turned off.",
     ),
     "CASES_UNREAD": Code(
         "A suite's `test_cases_file` could not be read, since the suite is in no folder.",
