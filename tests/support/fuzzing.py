@@ -254,6 +254,7 @@ def exercise(root, path, chance):
         "workbook",
         "log",
         "archive",
+        "lm-eval",
         "garak",
         "promptfoo-2",
         "promptfoo-3",
