@@ -28,7 +28,13 @@ def cell_text(value: Any) -> str:
         return "" if math.isnan(value) else repr(float(value)).removesuffix(".0")
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return ""
-    return json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, bool | list | dict) else str(value)
+    is_json = isinstance(value, bool | list | dict | np.ndarray)
+    return json.dumps(value, ensure_ascii=False, default=_plain_part) if is_json else str(value)
+
+
+def _plain_part(value: object) -> object:
+    """pandas holds the lists of a Parquet file as arrays."""
+    return value.tolist() if isinstance(value, np.ndarray) else str(value)
 
 
 def number_in(cell: str) -> float | None:

@@ -5,12 +5,12 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 
 from evalferry import progress
-from evalferry.diagnostics import EvalferryError, carrying_on, current_log, error, show, warn
+from evalferry.diagnostics import EvalferryError, carrying_on, current_log, error, logging_to, show, warn
 from evalferry.evalport.model import ResultSet, ResultStream
 from evalferry.evalport.partial_results import merged
 from evalferry.evalport.reserved import PARTIAL, UNSURE_VERSION, reserved
@@ -84,8 +84,9 @@ class Loader:
         """Each result set with the source that wrote it. One at a time, since each may hold its file in memory."""
         any_found = False
         for kind, source in self._sources():
+            source_suite = cache(partial(_suite_of_source, source))
             for document in self._drawn(self._inversion.result_sets_of(source), source):
-                stream = document.stream
+                stream, document.source_suite = document.stream, source_suite
                 owner, threshold, label = self._owner(stream, raw=True)
                 if self._is_new(kind, stream.head.run_id, threshold, True, label, stream.origin):
                     any_found = True
@@ -280,6 +281,12 @@ def _warn_if_rescored(raw: Run, exported: Run) -> None:
     if raw.started and not (ours <= theirs or theirs <= ours):  # --missing may have taken some out of either
         message = f"{exported.origin} has other scores for this run, and nothing tells which are later; name only one"
         warn(UNSURE_VERSION, message, raw.origin)
+
+
+def _suite_of_source(source: Source) -> SuiteAtHand | None:
+    with logging_to(lambda _: None), carrying_on():  # why no suite can be written is no news where none is
+        return SuiteAtHand.of(suite) if (suite := source.suite()) else None
+    return None
 
 
 def _read(*files: DocumentFile) -> ResultStream:

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 from evalferry.evalport.aggregation import settled_outcome
 from evalferry.evalport.model import GraderResult, Result
 from evalferry.evalport.native_scores import native_number
-from evalferry.evalport.reserved import AGGREGATION, NO_PASS_MARK, SKIP_REASON, outcome_of, reserved
+from evalferry.evalport.reserved import AGGREGATION, INPUT, NO_PASS_MARK, SKIP_REASON, outcome_of, reserved
+from evalferry.model.cases import input_digest
 from evalferry.sources.contract import SourceKind
 from evalferry.sources.generic.run_reader import label_of, own_grades
-from evalferry.sources.generic.shelf import Document
+from evalferry.sources.generic.shelf import Document, SuiteAtHand
 
 
 class Row(NamedTuple):
@@ -40,6 +41,24 @@ class Row(NamedTuple):
     reason: str | None
     error_type: str | None
     error: str | None
+    input: str | None
+    output: str | None
+
+
+def _inputs(suite: SuiteAtHand | None) -> dict[str, tuple[str, str]]:
+    """Each case's digest and text, by id."""
+    prompts = suite.prompts({case.id for case in suite.cases()}) if suite else {}
+    return {name: (input_digest(prompt.turns), _text(prompt.turns)) for name, prompt in prompts.items()}
+
+
+def _text(turns: list[tuple[str, str]]) -> str:
+    return turns[0][1] if len(turns) == 1 else "\n\n".join(f"{role or 'turn'}: {text}" for role, text in turns)
+
+
+def _input_of(result: Result, inputs: dict[str, tuple[str, str]]) -> str | None:
+    """None where the result says that it had another input than the suite holds."""
+    digest, text = inputs.get(result.test_case_id, (None, None))
+    return text or None if (result.metadata or {}).get(INPUT, digest) == digest else None
 
 
 def rows_of(kind: SourceKind | None, document: Document) -> Iterator[list[Row]]:
@@ -49,6 +68,7 @@ def rows_of(kind: SourceKind | None, document: Document) -> Iterator[list[Row]]:
     suite = None if kind else document.suite()
     declared = reserved(suite.head.metadata, AGGREGATION) if suite else None
     label = label_of(stream)
+    inputs = {} if kind else _inputs(suite or document.source_suite())
 
     def row(result: Result, graded: GraderResult | None) -> Row:
         outcome: str = outcome_of(result)
@@ -85,6 +105,8 @@ def rows_of(kind: SourceKind | None, document: Document) -> Iterator[list[Row]]:
             reason=graded.reason or None if graded else None,
             error_type=(result.error.type or None) if result.error else None,
             error=(result.error.message or None) if result.error else None,
+            input=_input_of(result, inputs) if inputs else None,
+            output=None if kind else result.actual_output or None,
         )
 
     for batch in stream.batches():

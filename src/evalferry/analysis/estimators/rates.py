@@ -37,7 +37,9 @@ class Shares(Estimator):
         found = sample.rate()
         items = f"{({0: 'safe ', 1: 'unsafe ', None: ''})[self.metric.among]}{self.table.cases.unit}s"
         rough = rough_share(found.value, size, items, self._outcomes)
-        rough = rough or (None if sample.attempts is None else rough_clusters(size, items))
+        if sample.attempts is not None:  # its events are attempts, so they can't be counted in cases
+            few = f"few {self._outcomes[found.value > 0.5]} in {size:,} {items}" if rough else None
+            rough = rough_clusters(size, items) or few
         if spread := sample.spread():
             found = spread.rate(found.value, sample.attempt_count).hull(found)
             if not rough and rough_share(found.value, round(spread.effective)):

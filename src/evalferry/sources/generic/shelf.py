@@ -86,6 +86,7 @@ class Document:
     suite: Callable[[], SuiteAtHand | None]
     merged: bool = False
     is_made: bool = False
+    source_suite: Callable[[], SuiteAtHand | None] = lambda: None  # a made one's suite, which only its texts need
 
     @classmethod
     def made(cls, stream: ResultStream, suite: Callable[[], SuiteAtHand | None] = lambda: None) -> "Document":
