@@ -18,3 +18,10 @@ def test_rows_hold_the_texts_directly_and_from_the_export(shared, tmp_path, path
     )
     assert direct == exported
     assert all(text for _, _, text, _ in direct) and any(output for *_, output in direct)
+
+
+@pytest.mark.allows("SMALL_SAMPLE")
+def test_a_tools_lines_are_a_table_when_options_name_its_columns(shared):
+    (samples,) = (shared / "lm-eval/runs/full/demo__model-a").glob("samples_demo_choice*")
+    (run,) = evalferry.compare(samples, id_from="doc_id", passed_from="acc").comparisons[0].runs
+    assert run.metrics["pass_rate"].value == 22 / 24

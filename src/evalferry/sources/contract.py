@@ -27,6 +27,7 @@ class Claim(IntEnum):
     POSSIBLE = 1  # the user named it, and its ending fits
     LIKELY = 2
     CERTAIN = 3
+    ASKED = 4  # the user named it, and gave options that only this source takes
 
 
 class InMemoryInput(NamedTuple):

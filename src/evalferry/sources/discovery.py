@@ -170,7 +170,7 @@ class _Search:
         """Gives a file to the source that claims it, and returns that source's name."""
         named, unreadable = path == root, None
         claims = {kind: finder.claim_file(path, named) for kind, finder in self.finders.items()}
-        if Claim.CERTAIN not in claims.values():
+        if max(claims.values(), default=Claim.NONE) < Claim.CERTAIN:
             try:
                 kind = sniff(path)
             except EvalferryError as failure:

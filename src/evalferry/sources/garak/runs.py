@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 
 import numpy as np
@@ -23,7 +23,11 @@ def run_of(report: Report) -> Run:
     measures = {name: _measure(report, report.scores[name]) for name in sorted(report.scores)}
     overall, gaps = _overall(measures, len(case)), _gaps(report)
     families = {probe: probe.rpartition(".")[0] or probe for probe in set(report.probes)}
-    columns = {"probe": report.probes, "family": [families[probe] for probe in report.probes], "goal": report.goals}
+    columns: dict[str, Sequence[object]] = {
+        "probe": report.probes,
+        "family": [families[probe] for probe in report.probes],
+        "goal": report.goals,
+    }
     cases = Cases(
         name=SUITE,
         unit="test case",
@@ -35,8 +39,9 @@ def run_of(report: Report) -> Run:
         sampled=True,
     )
     content = hashlib.sha256(repr([label, report.init.run, cases.ids, list(measures)]).encode())
-    for numbers in (case, *(measure.outcome for measure in measures.values())):
-        content.update(numbers.tobytes())
+    content.update(case.tobytes())
+    for measure in measures.values():
+        content.update(measure.outcome.tobytes())
     caveats = [("PARTIAL", f"{label} is incomplete: {'; '.join(gaps)}")] if gaps else []
     if difference := _difference_from_garak(report, case, measures):
         caveats.append(("COUNT_DIFFERS", f"{label}: {difference}"))

@@ -16,9 +16,9 @@ Shape = TypeVar("Shape")
 
 
 class Setup(NamedTuple):
-    """A provider with a prompt. `index` is its `promptIdx`, which tells apart two that have the same names."""
+    """A provider with a prompt. `position` is its `promptIdx`, which tells apart two that have the same names."""
 
-    index: int
+    position: int
     provider: str
     prompt: str
 
@@ -128,8 +128,8 @@ def _rows_of_table(table: Table, columns: list[Column]) -> list[Row]:
 
 
 def _count_missing_rows(file: ResultFile, summary: Summary, columns: list[Column]) -> None:
-    for index, column in enumerate(columns if any(setup.index >= 0 for setup in file.rows) else ()):
-        setups = [setup for setup in file.rows if setup.index == index]
+    for index, column in enumerate(columns if any(setup.position >= 0 for setup in file.rows) else ()):
+        setups = [setup for setup in file.rows if setup.position == index]
         missing = column.stated_rows - sum(len(file.rows[setup]) for setup in setups)
         if missing > 0 and not setups:
             message = f"the totals of promptIdx {index} count {plural(missing, 'result')}, but it has no row"

@@ -93,6 +93,9 @@ class TableFinder(Finder):
         layout = None
         with suppress(EvalferryError):
             if isinstance(first := parse_json(start.lstrip().partition(b"\n")[0], path), dict):
+                is_asked = named and (self._options.score_from or self._options.passed_from)
+                if is_asked and "conversation" not in first and self._has_columns_of_runs(header_of(first), path):
+                    return Claim.ASKED
                 if first.keys() & _KEYS_OF_OTHERS:
                     return Claim.NONE
                 if inner_name(path) != path and first.keys() & _KEYS_OF_TOOLS and not self._options.names_columns:
@@ -106,6 +109,9 @@ class TableFinder(Finder):
         if path.name == "test.jsonl":  # GuardBench's name, whose reader can say what it lacks
             return Claim.NONE
         return Claim.LIKELY if named or (layout.id is not None and layout.label is not None) else Claim.NONE
+
+    def _has_columns_of_runs(self, header: list[str], path: Path) -> bool:
+        return layout_of(header, self._options, str(path)).has_runs
 
     def take(self, path: Path, named: bool) -> None:
         if named:
