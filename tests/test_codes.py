@@ -16,6 +16,7 @@ from helpers import ROOT
 COMMANDS = typer.main.get_command(app).commands
 OPTIONS = [option for command in COMMANDS.values() for option in command.params]
 # Any other string in capitals in the source is taken for a code, however it reaches `warn` or `error`.
+OF_THE_HARNESS = {"--log_samples", "--limit", "--samples"}  # lm-eval's own flags
 NOT_CODES = {"GRADER", "GUARDBENCH_BASE_PATH", "GUARDBENCH_DEV_PATH", "NFC", "NFKC", "SIGHUP", "SIGTERM"}
 NOT_CODES |= {option.metavar for option in OPTIONS} | {metric.title for metric in METRICS.values()}
 
@@ -49,7 +50,7 @@ def test_each_row_is_two_plain_lines_that_name_real_options():
     for name, code in CODES.items():
         for line in (code.meaning, code.remedy):
             assert re.fullmatch(r"[^|\n]{1,110}\.", line), name
-            assert set(re.findall(r"--[a-z_-]+", line)) <= flags | {"--log_samples"}, name
+            assert set(re.findall(r"--[a-z_-]+", line)) <= flags | OF_THE_HARNESS, name
 
 
 def test_the_start_does_not_load_the_table():

@@ -94,7 +94,7 @@ def _by_setup(rows: list[Row], path: Path) -> dict[Setup, list[Row]]:
     found: dict[Setup, list[Row]] = {}
     for row in sorted(rows, key=lambda row: row.test_idx):
         setup = Setup(
-            index=-1 if row.prompt_idx is None else row.prompt_idx,
+            position=-1 if row.prompt_idx is None else row.prompt_idx,
             provider=row.provider.label or row.provider.id or "provider",
             prompt=row.prompt.label or row.prompt.display or "prompt",
         )
