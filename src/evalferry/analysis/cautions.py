@@ -158,5 +158,5 @@ def warn_of_small_samples(comparison: Comparison) -> None:
     causes = [*causes[:3], *([f"{len(causes) - 3:,} more runs have as little"] if causes[3:] else [])]
     causes += [f"{plural(slices, 'slice')} {'is' if slices == 1 else 'are'} small"] if slices else []
     if causes:
-        message = f"{'; '.join(causes)}, so the intervals marked ~ may be too narrow"
+        message = f"{'; '.join(causes)}, so those intervals may be too narrow"
         warn_of(comparison.name, "SMALL_SAMPLE", message)

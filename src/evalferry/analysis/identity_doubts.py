@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from evalferry.analysis.request import Request
 from evalferry.analysis.tables import Table
 from evalferry.diagnostics import some_of
+from evalferry.model.runs import UNSCORED
 
 
 def identity_doubts(tables: Sequence[Table], request: Request) -> list[str]:
@@ -14,9 +15,20 @@ def identity_doubts(tables: Sequence[Table], request: Request) -> list[str]:
         for run in table.members
         if run.rival_version
     ]
+    doubts += (doubt for table in tables for doubt in _unsampled(table, request.baseline))
     if request.baseline is not None and (request.fail_on_regression or request.tolerance):
         doubts += _untested(tables, request.baseline)
     return doubts
+
+
+def _unsampled(table: Table, baseline: str | None) -> Iterator[str]:
+    """A run may draw other prompts of a probe than its rivals did, but not leave the probe out."""
+    key = table.cases.sampled_within
+    values = table.cases.fields.column(key) if key and len(table.runs) > 1 else None
+    for run in (run for run in table.runs if values and run.label != baseline):
+        own = {str((values or ())[case]) for case in set(run.case[run.overall.outcome <= UNSCORED].tolist())}
+        if lacking := sorted({str(value) for value in values or () if value is not None} - own):
+            yield f"{run.label} has no result for the {key} {some_of(lacking)}, unlike a rival"
 
 
 def _untested(tables: Sequence[Table], baseline: str) -> Iterator[str]:

@@ -63,7 +63,8 @@ class Cases:
     `digests` gives the inputs' digests by id, where a source knows them more cheaply than their texts.
     `plain_ids` gives, for each task with its own system prompt, the id without that prompt; None if none is recorded.
     `part_of` names the suite, if its runs are on different cases and these belong to only some of them.
-    `sampled` says that each run drew its own sample of the cases, so it owes none that only a rival has.
+    `sampled` says that each run drew its own sample of the cases, so it owes none that only a rival has. It still
+    owes some of each value of the key `sampled_within`, such as each probe.
     """
 
     name: str
@@ -80,6 +81,7 @@ class Cases:
     plain_ids: Mapping[str, str] | None = None
     part_of: str | None = None
     sampled: bool = False
+    sampled_within: str | None = None
 
     def input_digests(self) -> Mapping[str, str]:
         """The `input_digest` of each id whose input is known. It may read every text, so ask only if it matters."""

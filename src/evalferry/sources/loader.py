@@ -70,7 +70,9 @@ class Loader:
             for run in self._drawn(self._runs_of(source), source):
                 if self._is_new(kind, run.run_id, run.overall.threshold, True, run.label, run.origin):
                     runs.append(run)
-        self._raw_runs = {run.run_id: run for run in runs}
+                    self._raw_runs[run.run_id] = run
+                elif first := self._raw_runs.get(run.run_id):
+                    _warn_if_regraded(first, run)
         for owner, document in self._documents():
             with carrying_on(document.stream.origin):
                 runs.append(run := self._run_in(document, owner))
@@ -265,6 +267,14 @@ class Loader:
             message = "found no results to work with: no scores, verdicts or result sets"
             raise error("NOTHING_FOUND", message, next(iter(self._found.roots), None))
         self._reading.warn_of_unused([kind for kind, _ in self._found.sources], self._options_used)
+
+
+def _warn_if_regraded(first: Run, second: Run) -> None:
+    """Two files with one run's id, of which the second is left out."""
+    ours, theirs = (Counter(zip(run.case_ids(), run.overall.outcome.tolist(), strict=True)) for run in (first, second))
+    if ours != theirs:
+        message = f"{second.origin} has other results for this run, and nothing tells which are later; name only one"
+        warn(UNSURE_VERSION, message, first.origin)
 
 
 def _warn_if_rescored(raw: Run, exported: Run) -> None:

@@ -37,6 +37,7 @@ def run_of(report: Report) -> Run:
         prompts=partial(_prompts, report),
         digests=lambda: dict(zip(report.cases, report.digests, strict=True)),
         sampled=True,
+        sampled_within="probe",
     )
     content = hashlib.sha256(repr([label, report.init.run, cases.ids, list(measures)]).encode())
     content.update(case.tobytes())

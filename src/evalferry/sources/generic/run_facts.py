@@ -57,6 +57,7 @@ class RunFacts(Struct, omit_defaults=True, kw_only=True):
     is_subset: bool = False
     has_own_prompts: bool = False
     sampled: bool = False
+    sampled_within: str | None = None
     aggregation: str = "all"
     design: Design = "paired"
     lacks: int = 0
@@ -115,7 +116,7 @@ class TrialFacts:
         run.rival, run.variant, run.partial = facts.rival, facts.variant, facts.partial
         run.names = facts.names if len(facts.names or ()) == self._count else None
         run.lacks += min(max(facts.lacks, 0), 2**53)
-        cases.unit, cases.sampled = facts.unit, facts.sampled
+        cases.unit, cases.sampled, cases.sampled_within = facts.unit, facts.sampled, facts.sampled_within
         cases.size = None if facts.size is None else max(min(facts.size, 2**53), len(cases.ids))
         cases.listed = cases.size in (None, len(cases.ids))
         if facts.has_own_prompts:

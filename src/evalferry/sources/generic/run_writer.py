@@ -264,6 +264,7 @@ def _facts(run: Run, *, is_subset: bool, has_own_prompts: bool) -> RunFacts:
         is_subset=is_subset,
         has_own_prompts=has_own_prompts,
         sampled=cases.sampled,
+        sampled_within=cases.sampled_within,
         aggregation=run.aggregation,
         design=run.design,
         lacks=int(run.lacks),

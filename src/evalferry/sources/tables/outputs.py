@@ -82,6 +82,7 @@ def warn_of_prompt_alone(parts: Sequence[Part], part: Part, column: int) -> None
         name = part.table.header[column]
         message = (
             f"the column {show(name)} is no part of the inputs; if it is the assistant's turn, "
-            f"which a guardrail should see, add --response-from {shlex.quote(name)}"
+            f"which a guardrail should see, add --response-from {shlex.quote(name)}; "
+            f"if it is the output that was graded, --output-from {shlex.quote(name)}"
         )
         warn("RESPONSE_UNUSED", message, part.table.origin)
