@@ -24,6 +24,8 @@ STUDIES = [*rates.STUDIES, *scores.STUDIES, *claims.STUDIES, *audits.STUDIES]
 # What a trial's finding begins with: the most that it may average, and how it is shown.
 AIMS = {
     "coverage": (0.07, lambda wrong: f"{1 - wrong:.1%}"),
+    "coverage without a warning": (0.07, lambda wrong: f"{1 - wrong:.1%}"),
+    "warned": (0.10, lambda share: f"{share:.1%}"),
     "false alarms": (0.06, lambda wrong: f"{wrong:.1%}"),
     "wrong passes": (0.05, lambda wrong: f"{wrong:.1%}"),
     "power": (0.04, lambda off: f"{100 * off:.1f} points off"),
@@ -44,6 +46,8 @@ def simulate(job):
     for what, listed in outcomes.items():
         wrong, unwarned = np.mean(listed, axis=0)
         error = float(np.std([one[1] for one in listed])) / math.sqrt(len(listed))
+        if what.startswith("coverage without"):  # a handful of trials may be left, all alike, with no spread to see
+            error = math.sqrt(0.07 * 0.93 / len(listed))
         if what.startswith("power"):
             wrong = unwarned = abs(wrong - POWER)
         found.append((what, wrong, unwarned, error, regime))
@@ -71,7 +75,7 @@ def main() -> bool:
     for what, regimes in sorted(measured.items(), key=lambda item: list(AIMS).index(item[0].partition(":")[0])):
         aim, shown = AIMS[what.partition(":")[0]]
         short, wrong = [one for one in regimes if one[0] > aim], [one[0] for one in regimes]
-        unwarned = "" if what.startswith(("power", "width")) else f"{max(one[1] for one in regimes):.1%}"
+        unwarned = "" if what.startswith(("power", "width", "warned")) else f"{max(one[1] for one in regimes):.1%}"
         print(
             f"| {what} | {len(regimes)} | {shown(np.mean(wrong))} | {shown(max(wrong))} | {len(short)} | {unwarned} |"
         )

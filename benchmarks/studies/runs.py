@@ -17,6 +17,15 @@ def holds(found, truth: float) -> bool:
     return found.low is None or found.low - 1e-12 <= truth <= found.high + 1e-12
 
 
+def coverage_and_warnings(title, *, missed, warned, has_ample_data):
+    """Coverage in all trials and in those without a warning; and, where the data are ample, how often one is given."""
+    yield f"coverage: {title}", missed, warned
+    if not warned:
+        yield f"coverage without a warning: {title}", missed, False
+    if has_ample_data:
+        yield f"warned: {title}", bool(warned), False
+
+
 def joint(rate_a, rate_b, overlap):
     """The chances of both, only a, only b and neither. `overlap` runs from independent (0) to nested (1)."""
     both = (1 - overlap) * rate_a * rate_b + overlap * min(rate_a, rate_b)
