@@ -382,6 +382,11 @@ CODES = {
         "Supply what the message names; `--text-from` names a table's texts.",
     ),
     "NO_THRESHOLD": Code("No threshold is shown to meet the target.", "Loosen the target, or add samples."),
+    "NO_TWIN": Code(
+        "No single run differs from this one in the factor of --baseline alone, so it is not tested.",
+        "Add the missing run, or leave this one out.",
+        adds_remedy=True,
+    ),
     "NO_VERDICT": Code(
         "A judge's reply holds no verdict, so it is unscored.",
         "Run the judge again on the sessions concerned.",
@@ -496,6 +501,9 @@ CODES = {
     "SHARDS_MERGED": Code(
         "Files with the same settings and different cases are read as one run.",
         "Nothing, if they are parts of one run.",
+    ),
+    "SIDE_EFFECTS": Code(
+        "Another setting changes together with the factor of --baseline.", "If that is not meant, hold it fixed."
     ),
     "SKIPPED": Code(
         "A file or a run is not of a kind that the command uses.", "Nothing, or name the file by itself to see why."

@@ -28,7 +28,7 @@ def warn_of_table(table: Table, choice: Choice, request: Request) -> None:
     _warn_of_confounders(table, request)
     _warn_of_scores(table, choice, request)
     _warn_of_attempts(table, choice, request)
-    if request.baseline is not None and all(run.label != request.baseline for run in table.runs):
+    if request.baseline is not None and not table.has_baseline(request.baseline):
         warn_of(table.name, "NO_BASELINE", f"{request.baseline} has no results here, so nothing is tested")
     if table.cluster is not None:
         sizes = np.bincount(table.cluster[np.concatenate([run.case for run in table.runs[:10]])])
@@ -43,7 +43,8 @@ def warn_of_table(table: Table, choice: Choice, request: Request) -> None:
 
 def _warn_of_confounders(table: Table, request: Request) -> None:
     code = "JUDGES_DIFFER" if table.is_stratified else "SETTINGS_DIFFER"
-    for setting in dict.fromkeys(name for run in table.members for name in run.controls):
+    studied = table.twins.side_effects if table.twins else ()
+    for setting in dict.fromkeys(name for run in table.members for name in run.controls if name not in studied):
         runs_with: dict[str, list[str]] = {}
         for run in table.members:
             if setting in run.controls:

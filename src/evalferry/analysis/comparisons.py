@@ -41,6 +41,9 @@ def pairings(table: Table, request: Request) -> list[tuple[int, int]]:
         return []
     if request.baseline is None:
         return list(combinations(places, 2))
+    if table.twins:
+        place_of = {run.label: place for place, run in enumerate(table.runs)}
+        return [(place_of[twin], place_of[label]) for label, twin in table.twins.of.items()]
     return [(a, b) for a in places if table.runs[a].label == request.baseline for b in places if b != a]
 
 
@@ -67,7 +70,8 @@ def _comparison(table: Table, request: Request) -> Comparison:
         pairs=pairs,
         size=table.cases.size,
         unsafe=table.classes[1] if choice.kind == "guardrail" else None,
-        baseline=request.baseline if any(run.label == request.baseline for run in runs) else None,
+        baseline=request.baseline if table.has_baseline(request.baseline) else None,
+        twins=table.twins.of if table.twins else {},
     )
     if table.cluster is not None:
         comparison.cluster, comparison.clusters = request.cluster, len(np.unique(table.cluster))

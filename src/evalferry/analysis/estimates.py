@@ -7,15 +7,16 @@ from functools import lru_cache
 import numpy as np
 
 from evalferry.analysis.estimators import estimator_for
-from evalferry.analysis.estimators.base import Change, Found, Pilot
+from evalferry.analysis.estimators.base import Change, Estimator, Found, Pilot
 from evalferry.analysis.estimators.curves import OperatingPoints
 from evalferry.analysis.metric_selection import Choice, applies, is_defined
 from evalferry.analysis.request import Request
-from evalferry.analysis.results import Estimate, GraderCounts, Pair, RunFigures
+from evalferry.analysis.results import Estimate, Finding, GraderCounts, Pair, RunFigures
 from evalferry.analysis.samples import Samples
 from evalferry.analysis.tables import Table
 from evalferry.model.runs import ABSENT, FAILED, PASSED, SKIPPED, UNSCORED, Run
 from evalferry.stats.classification import Confusion
+from evalferry.stats.intervals import Interval
 from evalferry.stats.power import rough_size
 
 _WIDE = 0.3  # of the scale: an interval this wide leaves room for differences that anyone would care about
@@ -82,15 +83,22 @@ class Estimates:
         of_a, of_b = self._bounds[a, name], self._bounds[b, name]
         bounds = change.bounds or (of_a and of_b and (of_b[0] - of_a[1], of_b[1] - of_a[0]))
         pair.bounds = list(bounds) if bounds else None
-        lowest, highest = self.estimators[name].scale
-        span = 1 if self._choice.metrics[name].bounds[1] == 1 else highest - lowest
-        if change.testable and change.interval.high - change.interval.low <= _WIDE * span:
-            pair.finding = "no detectable difference"
-            return pair
-        pair.finding = "too few to tell" if change.testable else "untestable"
-        if change.pilot and span:
+        pair.finding = width_finding(self.estimators[name], change.interval, testable=change.testable)
+        if pair.finding != "no detectable difference" and change.pilot and (span := _span(self.estimators[name])):
             pair.needed_for, pair.needed = _needed(change.pilot(), change.interval.value, span)
         return pair
+
+
+def _span(estimator: Estimator) -> float:
+    lowest, highest = estimator.scale
+    return 1 if estimator.metric.bounds[1] == 1 else highest - lowest
+
+
+def width_finding(estimator: Estimator, interval: Interval, *, testable: bool) -> Finding:
+    """The finding for a difference, should it not be significant."""
+    if not testable:
+        return "untestable"
+    return "no detectable difference" if interval.high - interval.low <= _WIDE * _span(estimator) else "too few to tell"
 
 
 @lru_cache(maxsize=1 << 12)

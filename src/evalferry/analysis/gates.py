@@ -60,10 +60,10 @@ class _Part:
             yield self.skipped(reason)
 
     def candidates(self) -> dict[str, list[Pair]]:
-        found: dict[str, list[Pair]] = {run.label: [] for run in self.runs if run.label != self.comparison.baseline}
-        for pair in self.pairs:
+        found: dict[str, list[Pair]] = {label: [] for label in self.comparison.baselines()}
+        for pair in self.pairs if found else ():
             found[pair.b].append(pair)
-        return found if self.comparison.baseline else {}
+        return found
 
 
 def absences(tables: Sequence[Table]) -> list[tuple[str, str, str]]:
@@ -180,10 +180,10 @@ def _tolerance(part: _Part, metric: str, allowed: float) -> Iterator[GateCheck]:
     if not part.candidates():
         yield from part.skip("no run is paired with the baseline")
     for label, pairs in part.candidates().items():
-        pair = next((pair for pair in pairs if pair.metric == metric), None)
+        pair, baseline = next((pair for pair in pairs if pair.metric == metric), None), comparison.baselines()[label]
         items = "clusters" if comparison.cluster else f"{comparison.unit}s"
         if pair is None or pair.low is None or pair.high is None or pair.finding == "untestable":
-            yield part.fail(f"too few {items} are shared with {comparison.baseline} to test {title}", label)
+            yield part.fail(f"too few {items} are shared with {baseline} to test {title}", label)
             continue
         least, most = (pair.low, pair.high) if metric in comparison.lower_is_better else (-pair.high, -pair.low)
         change = f"({pair.difference:+.3f}, {pair.low:+.3f} to {pair.high:+.3f}{_shared(part, pair)})"
@@ -192,7 +192,7 @@ def _tolerance(part: _Part, metric: str, allowed: float) -> Iterator[GateCheck]:
             doubt = f"the unscored could hide a loss of {hidden:.2g}" if hidden > allowed else None
             yield part.pass_(f"a loss of {allowed:g} in {title} is ruled out {change}", label, doubt)
         elif least > allowed:
-            reason = f"shown to be worse than {comparison.baseline} in {title} by more than {allowed:g} {change}"
+            reason = f"shown to be worse than {baseline} in {title} by more than {allowed:g} {change}"
             yield part.fail(reason, label)
         else:
             yield part.fail(f"too few {items} to rule out a loss of {allowed:g} in {title} {change}", label)
@@ -221,21 +221,20 @@ def _regressions(part: _Part, request: Request) -> Iterator[GateCheck]:
         if tested and not pairs:
             yield part.pass_("its tolerances take the place of this test", label)
             continue
-        known = [
-            name for name in comparison.tested if by_label[comparison.baseline or ""].estimate(name).value is not None
-        ]
+        baseline = comparison.baselines()[label]
+        known = [name for name in comparison.tested if by_label[baseline].estimate(name).value is not None]
         lacking = [
             name for name in known if name in by_label[label].metrics and by_label[label].metrics[name].value is None
         ]
         if lacking and part.slice is None and by_label[label].scored:
-            reason = f"its results give no {comparison.title_of(lacking[0])}, unlike those of {comparison.baseline}"
+            reason = f"its results give no {comparison.title_of(lacking[0])}, unlike those of {baseline}"
             yield part.fail(reason, label)
         yield from _regression(part, label, pairs)
 
 
 def _regression(part: _Part, label: str, pairs: list[Pair]) -> Iterator[GateCheck]:
     """A loss on what was scored counts even where the unscored could reverse it: they never open a gate."""
-    comparison, baseline = part.comparison, part.comparison.baseline
+    comparison, baseline = part.comparison, part.comparison.baselines()[label]
     losses = [
         f"{comparison.title_of(pair.metric)} "
         f"({pair.difference:+.3f}, adjusted p = {pair.p_adjusted:.2g}{_shared(part, pair)})"

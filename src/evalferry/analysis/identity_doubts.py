@@ -16,6 +16,11 @@ def identity_doubts(tables: Sequence[Table], request: Request) -> list[str]:
         if run.rival_version
     ]
     doubts += (doubt for table in tables for doubt in _unsampled(table, request.baseline))
+    doubts += (
+        f"{some_of(table.twins.lone)} on {table.name} has no twin that differs in {table.twins.factor} alone"
+        for table in tables
+        if table.twins and table.twins.lone
+    )
     if request.baseline is not None and (request.fail_on_regression or request.tolerance):
         doubts += _untested(tables, request.baseline)
     return doubts

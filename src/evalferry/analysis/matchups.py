@@ -128,7 +128,6 @@ def sole_leader(comparison: Comparison, metric: str, runs: list[RunFigures], pai
     return best[0] if len(beaten) == sum(run.estimate(metric).value is not None for run in runs) - 1 else None
 
 
-def set_apart(reference: str, metric: str, pairs: list[Pair]) -> set[str]:
-    """The labels that differ significantly from this one."""
-    differing = (pair for pair in pairs if pair.metric == metric and pair.finding in _OPPOSITE)
-    return {pair.b if pair.a == reference else pair.a for pair in differing if reference in (pair.a, pair.b)}
+def set_apart(metric: str, pairs: list[Pair]) -> set[str]:
+    """The labels that differ significantly from their baseline."""
+    return {pair.b for pair in pairs if pair.metric == metric and pair.finding in _OPPOSITE}

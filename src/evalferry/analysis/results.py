@@ -145,6 +145,13 @@ class Comparison(Struct):
     tested: list[str] = []
     cluster: str | None = None
     clusters: int | None = None
+    twins: dict[str, str] = {}
+
+    def baselines(self) -> dict[str, str]:
+        """For each run that is tested against a baseline, the label of that: its twin, or the one for all."""
+        if self.twins or self.baseline is None:
+            return self.twins
+        return {run.label: self.baseline for run in self.runs if run.label != self.baseline}
 
     @property
     def slice_keys(self) -> list[str]:

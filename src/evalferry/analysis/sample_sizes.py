@@ -57,7 +57,7 @@ def planned_from(tables: list[Table], request: Request, difference: float | None
     check_names(tables, request)
     for table in tables:
         choice, paired = choose(table, request), pairings(table, request)
-        if request.baseline is not None and all(run.label != request.baseline for run in table.runs):
+        if request.baseline is not None and not table.has_baseline(request.baseline):
             warn_of(table.name, "NO_BASELINE", f"{request.baseline} has no results here, so each run is planned alone")
         for name in [*request.metrics, *request.at_fpr_metrics] or [headline_of(table, choice)]:
             if name not in choice.metrics:

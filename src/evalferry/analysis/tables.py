@@ -12,6 +12,7 @@ from evalferry.analysis.alignment import aligned
 from evalferry.analysis.groups import grouped, label_now
 from evalferry.analysis.pools import pooled, pools_of
 from evalferry.analysis.request import EVERY_MODEL, Request
+from evalferry.analysis.twins import Twins, factor_and_value, twins_in
 from evalferry.diagnostics import error, plural, show, warn, warn_of
 from evalferry.model.cases import UNKNOWN, Cases
 from evalferry.model.runs import Floats, Ints, Run, classified
@@ -38,10 +39,14 @@ class Table:
     pools: dict[str, list[Run]] = field(default_factory=dict)
     cluster_names: list[str | None] = field(default_factory=list)
     weight: Floats | None = None
+    twins: Twins | None = None
 
     @property
     def is_stratified(self) -> bool:
         return self.runs[0].design == "stratified"
+
+    def has_baseline(self, baseline: str | None) -> bool:
+        return bool(self.twins.of) if self.twins else any(run.label == baseline for run in self.runs)
 
     @property
     def beyond(self) -> int:
@@ -114,9 +119,8 @@ def tables_of(
             tables.append(Table(name=name, cases=members[0].cases, runs=members, members=members))
     if request.by:
         _pool(tables, request.by)
-    labels = list(dict.fromkeys(run.label for table in tables for run in table.runs))
-    if request.baseline is not None and tables and request.baseline not in labels:
-        raise error("NO_SUCH_RUN", f"--baseline: no run is called {show(request.baseline)}; there are {_some(labels)}")
+    if request.baseline is not None and tables:
+        _find_baseline(tables, request.baseline, together=request.together)
     for key in request.slices:
         for table, values in _columns(tables, key, "--slice"):
             table.slices |= {(key, value): some for value, some in _slices(values, key, table.name).items()}
@@ -124,6 +128,19 @@ def tables_of(
         for table, values in _columns(tables, request.cluster, "--cluster"):
             table.cluster, table.cluster_names = _clusters(values, request.cluster, table.name)
     return tables
+
+
+def _find_baseline(tables: list[Table], baseline: str, *, together: bool) -> None:
+    """It is a run's label; or else KEY=VALUE, which gives each table its twins."""
+    runs = [run for table in tables for run in table.runs]
+    labels = list(dict.fromkeys(run.label for run in runs))
+    if baseline in labels:
+        return
+    if "=" not in baseline or together:
+        raise error("NO_SUCH_RUN", f"--baseline: no run is called {show(baseline)}; there are {_some(labels)}")
+    factor, value = factor_and_value(baseline, runs)
+    for table in tables:
+        table.twins = twins_in(table.name, table.runs, factor, value)
 
 
 def _some(names: Sequence[str]) -> str:

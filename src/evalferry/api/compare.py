@@ -6,6 +6,7 @@ from typing import Any
 
 from evalferry import progress
 from evalferry.analysis.comparisons import comparisons_of
+from evalferry.analysis.effects import Effect, effects_of
 from evalferry.analysis.gates import absences, check_gates
 from evalferry.analysis.identity_doubts import identity_doubts
 from evalferry.analysis.leaderboard import Leaderboard, leaderboard_of
@@ -30,30 +31,38 @@ class Comparisons(Answer):
     warnings: list[Diagnostic] = field(default_factory=list, compare=False)
     _board: Leaderboard = field(default_factory=Leaderboard)
     _asked: Sequence[str] = ()
+    effects: list[Effect] = field(default_factory=list)
 
     @property
     def leaderboard(self) -> list[Standing]:
         return self._board.standings
 
     def rows(self) -> list[dict[str, Any]]:
-        return list(tidy_rows(self.comparisons, self._board))
+        return list(tidy_rows(self.comparisons, self._board, self.effects))
 
     def _gates(self) -> Sequence[GateCheck]:
         return self.gates
 
     def _findings(self) -> Sequence[str]:
-        return findings_of(self.comparisons, self._board)
+        return findings_of(self.comparisons, self._board, self.effects)
 
     def _doubt(self) -> str | None:
         return doubt_of(self.comparisons)
 
     def _fields(self) -> dict[str, Any]:
         board = {"leaderboard": self.leaderboard, "leaderboard_datasets": self._board.averaged}
-        shared = {"leaderboards_on_shared_datasets": self._board.shared}
+        shared = {"leaderboards_on_shared_datasets": self._board.shared, "effects": self.effects}
         return {"comparisons": self.comparisons, "gates": self.gates, "passed": self.passed, **board, **shared}
 
     def _blocks(self, detail: Detail) -> Iterable[Block]:
-        return layout(self.comparisons, self._board, self._asked, brief=detail == "brief", every_slice=detail == "full")
+        return layout(
+            self.comparisons,
+            self._board,
+            self._asked,
+            brief=detail == "brief",
+            every_slice=detail == "full",
+            effects=self.effects,
+        )
 
 
 @public
@@ -99,7 +108,12 @@ def answer(loaded: Loaded) -> Comparisons:
     board = leaderboard_of(comparisons, request.metrics, tables)
     gates = gate_checks(comparisons, loaded, absences(tables))
     return Comparisons(
-        comparisons=comparisons, gates=gates, warnings=current_log().so_far(), _board=board, _asked=request.metrics
+        comparisons=comparisons,
+        gates=gates,
+        warnings=current_log().so_far(),
+        _board=board,
+        _asked=request.metrics,
+        effects=effects_of(tables, comparisons, request),
     )
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+from evalferry.analysis.effects import Effect
 from evalferry.analysis.leaderboard import Leaderboard
 from evalferry.analysis.matchups import matchups
 from evalferry.analysis.results import Comparison, OperatingPoint, Pair, RunFigures
 from evalferry.diagnostics import plural
 from evalferry.render import phrases
 from evalferry.render.blocks import Block, Cell, Conclusions, Grid, Heading, Sentence
+from evalferry.render.effect_blocks import effect_grids
 from evalferry.render.matrices import leaderboard_grid, slice_grids
 from evalferry.render.text import number, short
 
@@ -15,7 +17,12 @@ DETAILED_RUNS = 3
 
 
 def layout(
-    comparisons: list[Comparison], board: Leaderboard, asked: Sequence[str], brief: bool, every_slice: bool
+    comparisons: list[Comparison],
+    board: Leaderboard,
+    asked: Sequence[str],
+    brief: bool,
+    every_slice: bool,
+    effects: Sequence[Effect] = (),
 ) -> Iterator[Block]:
     """A `brief` view keeps to the best runs' pairs. `asked` are the metrics that the user chose to see."""
     if board.rows:
@@ -24,7 +31,12 @@ def layout(
     for comparison in comparisons:
         yield Heading(f"{comparison.name}: {phrases.scope(comparison)}")
         is_in_overview = not detailed and not comparison.baseline and any(one is comparison for one, _ in board.rows)
-        if is_in_overview and "recall_at_fpr" not in comparison.tested:
+        grids = list(effect_grids(comparison, effects, asked))
+        yield from grids
+        is_whole = len({*comparison.twins, *comparison.twins.values()}) == len(comparison.runs)
+        if grids and brief and is_whole and not any(run.unscored_trials or run.incomplete for run in comparison.runs):
+            pass  # the table of models by conditions says it all
+        elif is_in_overview and "recall_at_fpr" not in comparison.tested:
             yield runs_grid(comparison, comparison.runs, comparison.pairs)
         else:
             yield from section(comparison, comparison.runs, comparison.pairs, brief, detailed)
@@ -35,7 +47,7 @@ def layout(
             size = plural(phrases.slice_size(part), comparison.unit)
             yield Heading(f"{comparison.name}, {part.key} = {phrases.slice_name(part)}: {size}", 2)
             yield from section(comparison, part.runs, part.pairs, False, True)
-    is_cut = any(one.slices or (one.pairs and (not detailed or is_wide(one))) for one in comparisons)
+    is_cut = any(one.slices or one.twins or (one.pairs and (not detailed or is_wide(one))) for one in comparisons)
     yield Sentence(
         " ".join([*footnotes(comparisons), *(["--all-pairs gives every pair in full."] if brief and is_cut else [])])
     )
@@ -149,7 +161,9 @@ ROW_FIELDS = (
 )  # fmt: skip
 
 
-def tidy_rows(comparisons: list[Comparison], board: Leaderboard) -> Iterator[dict[str, object]]:
+def tidy_rows(
+    comparisons: list[Comparison], board: Leaderboard, effects: Sequence[Effect] = ()
+) -> Iterator[dict[str, object]]:
     """A row for each run and metric; with `against`, for each pair, whose value is the difference; then the means."""
 
     def row(bounds: list[float] | None = None, **fields: object) -> dict[str, object]:
@@ -174,6 +188,13 @@ def tidy_rows(comparisons: list[Comparison], board: Leaderboard) -> Iterator[dic
                     value=pair.difference, low=pair.low, high=pair.high, scored=pair.shared, p=pair.p,
                     p_adjusted=pair.p_adjusted, finding=pair.finding, method=pair.method,
                 )  # fmt: skip
+    for effect in effects:
+        if mean := effect.overall:
+            yield row(
+                mean.bounds, comparison=effect.comparison, slice="", run=f"{effect.factor}={effect.value}",
+                against=f"{effect.factor}={effect.baseline}", metric=effect.metric, value=mean.difference, low=mean.low,
+                high=mean.high, p=mean.p, p_adjusted=mean.p_adjusted, finding=mean.finding, method=mean.method,
+            )  # fmt: skip
     for one in board.standings:
         yield row(
             comparison="leaderboard", slice="", run=one.label, metric="mean", value=one.mean, low=one.low,

@@ -2,21 +2,24 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
+from evalferry.analysis.effects import Effect
 from evalferry.analysis.leaderboard import Leaderboard, SharedDatasets, is_rate
 from evalferry.analysis.matchups import finding_in_words, reversed_pair
 from evalferry.analysis.results import Comparison, Pair, RunFigures
 from evalferry.diagnostics import joined, plural, some_of
 from evalferry.render import phrases
+from evalferry.render.effect_blocks import effect_findings
 from evalferry.render.text import number
 
 _MOST_CANDIDATES = 3  # with more runs or tables against a baseline, they are summed up
 _NOTABLE_GAP = 0.01  # between a rate's bounds
 
 
-def findings_of(comparisons: Sequence[Comparison], board: Leaderboard) -> list[str]:
+def findings_of(comparisons: Sequence[Comparison], board: Leaderboard, effects: Sequence[Effect] = ()) -> list[str]:
     """The most telling first."""
     against_baseline = [one for one in comparisons if one.baseline and one.pairs]
-    lines = list(_against_baseline(against_baseline))
+    lines = effect_findings(comparisons, effects)
+    lines += _against_baseline([one for one in against_baseline if not one.twins])
     covered = {one.name for one in against_baseline}
     if not lines:
         leaders = [shared.labels[0] for shared in board.shared]  # one who leads again, among fewer, is no news

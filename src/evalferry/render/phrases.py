@@ -29,7 +29,7 @@ def change(pair: Pair) -> str:
 def figure_cells(comparison: Comparison, runs: list[RunFigures], pairs: list[Pair], metric: str) -> dict[str, Cell]:
     """Each run's figure, marked the same way in every table."""
     leader = sole_leader(comparison, metric, runs, pairs)
-    differing = set_apart(comparison.baseline, metric, pairs) if comparison.baseline else set()
+    differing = set_apart(metric, pairs) if comparison.baseline else set()
     return {
         run.label: estimate_cell(run.estimate(metric))._replace(
             style="best" if run.label == leader else "",

@@ -7,6 +7,7 @@ import numpy as np
 from evalferry.analysis.estimators.base import FEWEST_PAIRED, Change, Estimator, Found, Pilot
 from evalferry.analysis.samples import Sample
 from evalferry.model.runs import Floats, Run
+from evalferry.stats.clusters import Spread
 from evalferry.stats.intervals import Interval, clustered_difference, paired_difference
 from evalferry.stats.significance import mcnemar, sign_flip
 from evalferry.stats.small_samples import rough_clusters, rough_share
@@ -43,7 +44,7 @@ class Shares(Estimator):
         if spread := sample.spread():
             found = spread.rate(found.value, sample.attempt_count).hull(found)
             if not rough and rough_share(found.value, round(spread.effective)):
-                rough = f"too few clusters ({spread.clusters:,}) for a rate like this"
+                rough = f"too few clusters ({spread.clusters:,})"
         return Found(*found, bounds, rough, spread)
 
     def change(self, a: Run, b: Run) -> Change:
@@ -51,10 +52,14 @@ class Shares(Estimator):
         found = self.between(one, other)
         if self.table.cases.sampled:
             found = found._replace(bounds=self._bounds_on_shared_cases(self.sample(a), self.sample(b)))
-        if found.shared and one.cluster is not None:
-            spread = replace(one, value=other.value.astype(np.float64) - one.value).spread()
-            return self.by_cluster(found, spread) if spread else found
-        return found
+        spread = self.difference_spread(a, b) if found.shared and one.cluster is not None else None
+        return self.by_cluster(found, spread) if spread else found
+
+    def difference_spread(self, a: Run, b: Run) -> Spread | None:
+        """The error of b minus a: by cluster, or else by case."""
+        one, other = self.paired(a, b)
+        cluster = np.arange(len(one.value)) if one.cluster is None else one.cluster
+        return replace(one, value=other.value.astype(np.float64) - one.value, cluster=cluster).spread()
 
     def _bounds_on_shared_cases(self, one: Sample, other: Sample) -> tuple[float, float] | None:
         """What the unscored leave possible for a difference, where each run drew its own sample."""

@@ -8,7 +8,7 @@ import numpy as np
 from evalferry.analysis.estimators.base import Change, Pilot
 from evalferry.analysis.estimators.rates import Shares
 from evalferry.model.runs import Run
-from evalferry.stats.clusters import jackknife, ratio
+from evalferry.stats.clusters import Spread, jackknife, ratio
 from evalferry.stats.intervals import ALPHA, Interval
 from evalferry.stats.strata import Stratum, smallest_p, stratified_difference, stratified_exact, weight_of
 
@@ -47,12 +47,18 @@ class StratifiedShares(Shares):
         found = _change(one, other)
         if a.partial or b.partial:
             found = found._replace(bounds=(-1.0, 1.0))
-        if found.interval is None or self.table.cluster is None:
-            return found
+        spread = None if found.interval is None else self.difference_spread(a, b)
+        return self.by_cluster(found, spread) if spread else found
+
+    def difference_spread(self, a: Run, b: Run) -> Spread | None:
+        """None without clusters, since the runs then share nothing that could be left out."""
+        if self.table.cluster is None:
+            return None
+        one, other = self._counts(a), self._counts(b)
         events_a, size_a, events_b, size_b = (np.array(part) for part in (*one[:2], *other[:2]))
         weights = size_a * size_b / (size_a + size_b).clip(1)
         gaps = events_b / size_b.clip(1) - events_a / size_a.clip(1)
-        return self.by_cluster(found, jackknife(ratio, [weights * gaps, weights], self.table.cluster, weights))
+        return jackknife(ratio, [weights * gaps, weights], self.table.cluster, weights)
 
 
 @lru_cache(maxsize=1 << 14)

@@ -1,0 +1,44 @@
+"""Tests of whether several estimated differences are all the same."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from evalferry.stats.clusters import Spread, from_shifts
+from evalferry.stats.intervals import Interval, Z
+
+_SPARE_UNITS = 5  # beyond one for each difference; with fewer, a covariance matrix is mostly noise
+
+
+def mean_spread(spreads: Sequence[Spread]) -> Spread:
+    """Of the mean of estimates that were jackknifed over the same clusters."""
+    shifts = np.mean([one.shifts for one in spreads], axis=0)
+    return from_shifts(shifts, np.sum([one.sizes for one in spreads], axis=0))
+
+
+def hotelling(values: Sequence[float], spreads: Sequence[Spread]) -> float | None:
+    """Hotelling's T² on the jackknife's covariance. None if the clusters are too few, or show no variation."""
+    from scipy.special import fdtrc
+
+    together, contrasts = mean_spread(spreads), len(values) - 1
+    units = together.effective
+    if not contrasts or units < len(values) + _SPARE_UNITS or not all(np.isfinite(one.error) for one in spreads):
+        return None
+    shifts = np.diff([one.shifts for one in spreads], axis=0)
+    covariance = shifts @ shifts.T * (together.clusters - 1) / together.clusters
+    if np.linalg.eigvalsh(covariance)[0] <= 1e-9 * max(one.error for one in spreads) ** 2:
+        return None
+    gaps = np.diff(values)
+    t_squared = float(gaps @ np.linalg.solve(covariance, gaps))
+    return float(fdtrc(contrasts, units - contrasts, t_squared * (units - contrasts) / (contrasts * (units - 1))))
+
+
+def cochran(intervals: Sequence[Interval]) -> float | None:
+    """Cochran's Q, for independent estimates, with the errors that their intervals imply."""
+    from scipy.special import chdtrc
+
+    values, errors = np.array([(one.value, (one.high - one.low) / (2 * Z)) for one in intervals]).T
+    if len(intervals) < 2 or not errors.all():
+        return None
+    mean = np.average(values, weights=errors**-2)
+    return float(chdtrc(len(intervals) - 1, np.sum(((values - mean) / errors) ** 2)))
