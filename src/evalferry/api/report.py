@@ -113,6 +113,7 @@ def report(
         comparisons=found.comparisons,
         board=found._board,
         asked=request.metrics,
+        effects=found.effects,
         gates=shown._gate_lines(),
         diagnostics=shown.warnings,
         audit=list(audit_blocks(audits, brief=False, text=text)) if audits else [],

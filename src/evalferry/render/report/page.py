@@ -13,6 +13,7 @@ from urllib.parse import quote
 from evalferry import progress
 from evalferry._version import __version__
 from evalferry.analysis.audit.corrected_rates import Audit
+from evalferry.analysis.effects import Effect
 from evalferry.analysis.leaderboard import Leaderboard
 from evalferry.analysis.results import Comparison, Estimate
 from evalferry.analysis.tables import Table
@@ -21,6 +22,7 @@ from evalferry.diagnostics import Diagnostic, plural, some_of
 from evalferry.render import html, phrases
 from evalferry.render.blocks import Block, Conclusions, Grid, Heading, Notices, Sentence, Verdict
 from evalferry.render.comparison_blocks import footnotes, section
+from evalferry.render.effect_blocks import effect_grids
 from evalferry.render.matrices import leaderboard_grid, slice_grids
 from evalferry.render.question_blocks import fate_in_words, guarantee, thresholds_grid
 from evalferry.render.report.data import table_data
@@ -69,6 +71,7 @@ class Contents:
     diagnostics: list[Diagnostic]
     audit: list[Block]
     text: bool
+    effects: Sequence[Effect] = ()
 
 
 def _asset(name: str) -> str:
@@ -201,7 +204,8 @@ def _tested(comparison: Comparison) -> Iterator[Block]:
 def _part(part: Part, place: int, contents: Contents) -> str:
     comparison, group, blocks = part.comparison, part.table.runs[0].group, list[Block]()
     if comparison:
-        blocks += [Sentence(phrases.scope(comparison)), *_tested(comparison)]
+        blocks += [Sentence(phrases.scope(comparison)), *effect_grids(comparison, contents.effects, contents.asked)]
+        blocks += _tested(comparison)
         if graders := _graders(comparison):
             blocks += [Heading("Graders"), graders]
         for key in comparison.slice_keys:
