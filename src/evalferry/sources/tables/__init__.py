@@ -22,6 +22,9 @@ class Options(DocumentOptions):
     )
     passed_from: Iterable[str] = option(Flag(list[str], "Columns of outcomes, where there is no label.", "COLUMN"), ())
     model_from: str | None = option(Flag(str, "In a long table, the column that names the run.", "COLUMN"))
+    factor_from: Iterable[str] = option(
+        Flag(list[str], "In a long table, a column of conditions, such as the attack. Repeatable.", "COLUMN"), ()
+    )
     attempt_from: str | None = option(Flag(str, "In a long table, the column that numbers the attempts.", "COLUMN"))
     text_from: str | None = option(Flag(str, "The column of the prompts, or of chat messages.", "COLUMN"))
     response_from: str | None = option(Flag(str, "The column of the assistant's turn after the prompt.", "COLUMN"))
@@ -44,13 +47,14 @@ class Options(DocumentOptions):
         self.threshold = finite("the threshold", self.threshold)
         self.unsafe_values, self.safe_values = as_list(self.unsafe_values), as_list(self.safe_values)
         self.id_from = as_list(self.id_from or None)
+        self.factor_from = as_list(self.factor_from or None)
         self.score_from, self.passed_from = as_list(self.score_from), as_list(self.passed_from)
         self.missing, self.lower_is_better = as_list(self.missing), as_list(self.lower_is_better)
 
     @property
     def names_columns(self) -> bool:
         of_cases = (self.id_from, self.label_from, self.text_from, self.response_from)
-        return any((*of_cases, self.score_from, self.passed_from, self.model_from, self.output_from))
+        return any((*of_cases, self.score_from, self.passed_from, self.model_from, self.factor_from, self.output_from))
 
 
 SOURCE = SourceKind(name="table", holds="tables", options=Options, finder=late(f"{__name__}.finder:TableFinder"))

@@ -83,13 +83,13 @@ def _split_by_model(part: Part) -> list[Part]:
 
     With labels, texts that differ by model may be the replies that were labelled, and then it is not split.
     """
-    if part.layout.text is None or len(part.rows_by_model) < 2:
+    if part.layout.text is None or len(part.rows_by_setup) < 2:
         return [part]
     texts = part.texts
     if len(set(zip(part.ids, texts, strict=True))) == len(part.distinct) <= len(set(texts)):
         return [part]
     every = np.arange(part.table.size)
-    pieces = [part.take(every[rows].tolist()) for rows in part.rows_by_model.values()]
+    pieces = [part.take(every[rows].tolist()) for rows in part.rows_by_setup.values()]
     conflicts = {"other ids"} if part.layout.label is not None else {"other ids", "other texts"}
     return pieces if any(relation(*pair) in conflicts for pair in combinations(pieces, 2)) else [part]
 

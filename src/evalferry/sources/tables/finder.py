@@ -215,7 +215,7 @@ class TableFinder(Finder):
         named = [(table, name, [file_of[origin] for origin in origins]) for table, name, origins in named]
         layouts = [layout_of(table.header, options, table.origin) for table, _, _ in named]
         has_labels, has_texts = (any(getattr(one, role) is not None for one in layouts) for role in ("label", "text"))
-        is_long = any(one.model is not None or one.attempt is not None for one in layouts)
+        is_long = any(one.names_runs or one.attempt is not None for one in layouts)
         missing = ["id"] if (len(named) > 1 or is_long) and any(one.id is None for one in layouts) else []
         if not has_labels and not any(one.passed for one in layouts) and not options.score_from:
             missing.append("label")

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,6 +42,24 @@ def stem_of(origin: str) -> str:
     return name.rpartition(".")[0] or name
 
 
+class Setup(NamedTuple):
+    """What the rows of one run have in common: the model, and the name and value of each --factor-from column."""
+
+    model: str | None = None
+    factors: tuple[tuple[str, str], ...] = ()
+
+    def label(self, name: str | None) -> str:
+        return ", ".join(filter(None, [name, *(f"{key}={value}" for key, value in self.factors)]))
+
+    def within(self, setups: Collection["Setup"]) -> "Setup | None":
+        """The narrowest of these that covers this one. Another table may lack the model's column, or a factor's."""
+        covering = [one for one in setups if one.model in (None, self.model) and set(one.factors) <= set(self.factors)]
+        return max(covering, key=lambda one: (one.model is not None, len(one.factors)), default=None)
+
+
+ANY_SETUP = Setup()
+
+
 class Part:
     """One table, with the columns that identify its rows. It has several `files` after --concat."""
 
@@ -51,16 +71,26 @@ class Part:
             warn("NO_IDS", "no column is the id, so the rows are numbered from 1; --id-from names one", table.origin)
         self.ids = _ids_of(table, layout.ids)
         self.attempts = None if layout.attempt is None else attempts_of(table, layout.attempt)
-        self.is_long = layout.model is not None or self.attempts is not None
+        self.is_long = layout.names_runs or self.attempts is not None
         self.distinct = list(dict.fromkeys(self.ids)) if self.is_long or _has_repeats(self.ids) else self.ids
 
     @cached_property
-    def rows_by_model(self) -> dict[str | None, Ints | slice]:
-        if self.layout.model is None:
-            return {None: slice(None)}
-        models = names_of(self.table, self.layout.model, "model")
-        numbers = {model: number for number, model in enumerate(dict.fromkeys(models))}
-        coded = np.fromiter(map(numbers.__getitem__, models), np.int64, len(models))
+    def _setups(self) -> tuple[list[Setup], Ints]:
+        """The distinct setups, and each row's position among them."""
+        table, layout = self.table, self.layout
+        names = [table.header[at] for at in layout.factors]
+        models = repeat(None) if layout.model is None else names_of(table, layout.model, "model")
+        columns = [names_of(table, at, "factor") for at in layout.factors]
+        numbers: dict[tuple[Any, ...], int] = {}
+        rows = zip(models, *columns, strict=False)
+        coded = np.fromiter((numbers.setdefault(cells, len(numbers)) for cells in rows), np.int64, table.size)
+        return [Setup(model, tuple(zip(names, values, strict=True))) for model, *values in numbers], coded
+
+    @cached_property
+    def rows_by_setup(self) -> dict[Setup, Ints | slice]:
+        if not self.layout.names_runs:
+            return {ANY_SETUP: slice(None)}
+        numbers, coded = self._setups
         return dict(
             zip(numbers, np.split(np.argsort(coded, kind="stable"), np.cumsum(np.bincount(coded))), strict=False)
         )
@@ -71,13 +101,22 @@ class Part:
         text, response = self.layout.text, self.layout.response
         return [] if text is None else inputs_of(self.table, text=text, response=response)
 
-    def outputs(self, model: str | None) -> list[str]:
-        """The output in each of a model's rows. Empty without a column of outputs."""
-        return [] if self.layout.output is None else self._outputs[self.rows_by_model[model]].tolist()
+    def outputs(self, setup: Setup) -> list[str]:
+        """The output in each of a setup's rows. Empty without a column of outputs."""
+        return [] if self.layout.output is None else self._outputs[self.rows_by_setup[setup]].tolist()
 
     @cached_property
     def _outputs(self) -> NDArray[np.object_]:
         return np.array(self.table.columns[self.layout.output or 0].texts(), dtype=object)
+
+    def has_one_text_per_condition(self) -> bool:
+        """Whether an id's texts differ only where a factor does, as when an attack wraps the prompt."""
+        if not self.layout.factors:
+            return False
+        setups, coded = self._setups
+        firsts: dict[object, str] = {}
+        rows = zip(self.ids, coded.tolist(), self.texts, strict=True)
+        return all(firsts.setdefault((name, setups[at].factors), text) == text for name, at, text in rows if text)
 
     def take(self, rows: list[int]) -> "Part":
         piece = Part(table=self.table.take(rows), layout=self.layout, name=self.name, files=self.files)
@@ -98,13 +137,13 @@ class Part:
         self.texts_by_id = {new_ids[name]: text for name, text in self.texts_by_id.items()}
         self.ids, self.distinct = [new_ids[name] for name in self.ids], [new_ids[name] for name in self.distinct]
 
-    def trials(self, model: str | None) -> Iterator[tuple[str, int]]:
-        """The id and attempt of each of a model's rows."""
-        for row in np.arange(self.table.size)[self.rows_by_model[model]].tolist():
+    def trials(self, setup: Setup) -> Iterator[tuple[str, int]]:
+        """The id and attempt of each of a setup's rows."""
+        for row in np.arange(self.table.size)[self.rows_by_setup[setup]].tolist():
             yield self.ids[row], 0 if self.attempts is None else int(self.attempts[row])
 
     def check_repeats(self, case: Ints) -> None:
-        for model, rows in self.rows_by_model.items() if self.distinct is not self.ids else ():
+        for setup, rows in self.rows_by_setup.items() if self.distinct is not self.ids else ():
             at = np.arange(self.table.size)[rows]
             attempts = np.zeros(len(at), np.int64) if self.attempts is None else self.attempts[at]
             order = np.lexsort((at, attempts, case[at]))
@@ -112,10 +151,12 @@ class Part:
             if len(same):
                 first = same[at[order][same + 1].argmin()]
                 earlier, row = at[order][first : first + 2].tolist()
-                whose = "" if model is None else f" for {show(model)}"
-                flag = "--attempt-from" if model else "--model-from or --attempt-from"
-                hint = "" if self.attempts is not None else f"; if a column tells such rows apart, name it with {flag}"
-                hint += ", or with a further --id-from" if hint else ""
+                whose = "" if setup == ANY_SETUP else f" for {show(setup.label(setup.model))}"
+                flag = "--factor-from or --attempt-from"
+                flag = flag if setup.model else f"--model-from, {flag}"
+                flag = flag if self.attempts is None else "--factor-from"
+                hint = f"; if a column tells such rows apart, name it with {flag}"
+                hint += ", or with a further --id-from"
                 place = f"line {self.table.line_of(earlier)}"
                 place += f" of {self.table.origin_of(earlier)}" if self.table.origins else ""
                 message = f"the id {show(self.ids[row])} is there twice{whose} (also {place})"
@@ -154,15 +195,15 @@ class JoinedTables(Fields):
             raise part.table.fault("UNKNOWN_IDS", message, part.ids.index(strangers[0]))
         return np.fromiter(map(self._positions.__getitem__, part.ids), np.int64, len(part.ids))
 
-    def truths(self, labels_of: Callable[[Part], Codes]) -> dict[str | None, Codes]:
-        """The labels by model: under None those that hold for all, and under a model's name its own, if they differ."""
-        truths: dict[str | None, Codes] = {}
+    def truths(self, labels_of: Callable[[Part], Codes]) -> dict[Setup, Codes]:
+        """The labels by setup: under `ANY_SETUP` those that hold for all, and under another its own, if they differ."""
+        truths: dict[Setup, Codes] = {}
         unset = UNKNOWN - 1
         for part in self.labelled:
             column, labels, case = part.layout.label, labels_of(part), self.case[part]
-            for model, rows in part.rows_by_model.items():
+            for setup, rows in part.rows_by_setup.items():
                 truth, at, own = (
-                    truths.setdefault(model, np.full(len(self.ids), unset, np.int8)),
+                    truths.setdefault(setup, np.full(len(self.ids), unset, np.int8)),
                     case[rows],
                     labels[rows],
                 )
@@ -175,9 +216,13 @@ class JoinedTables(Fields):
         if not truths:
             return {}
         common = np.max(list(truths.values()), axis=0)
-        own_truths = {model: one for model, one in truths.items() if model and ((one != common) & (one != unset)).any()}
-        kept = {None: common} | (truths if own_truths else {})
-        return {model: truth.clip(UNKNOWN) for model, truth in kept.items()}
+        own_truths = {
+            setup: one
+            for setup, one in truths.items()
+            if setup != ANY_SETUP and ((one != common) & (one != unset)).any()
+        }
+        kept = {ANY_SETUP: common} | (truths if own_truths else {})
+        return {setup: truth.clip(UNKNOWN) for setup, truth in kept.items()}
 
     def names(self) -> list[str]:
         return list(dict.fromkeys(part.table.header[at] for part in self.parts for at in part.layout.others))
@@ -225,7 +270,7 @@ class JoinedTables(Fields):
                         "repeat --id-from with the column that tells them apart, or name them with --output-from"
                     )
                     raise part.table.fault("TEXTS_DIFFER", message, odd)
-                if odd is not None:
+                if odd is not None and not part.has_one_text_per_condition():
                     message = f"the id {show(part.ids[odd])} has several texts; the first is used"
                     warn("TEXTS_DIFFER", message, part.table.origin_of(odd), part.table.line_of(odd))
                 return [value or "" for value in values]

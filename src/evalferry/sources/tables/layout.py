@@ -12,6 +12,7 @@ _USUAL = {
     "id": ["id"],
     "label": ["label"],
     "model": ["model"],
+    "factor": [],
     "attempt": ["attempt"],
     "text": ["text", "prompt"],
     "score": ["score"],
@@ -37,6 +38,7 @@ class Layout:
     ids: list[int]
     label: int | None
     model: int | None
+    factors: list[int]
     attempt: int | None
     text: int | None
     response: int | None
@@ -49,6 +51,11 @@ class Layout:
     def id(self) -> int | None:
         """The id's first column."""
         return next(iter(self.ids), None)
+
+    @property
+    def names_runs(self) -> bool:
+        """Whether columns say which run each row belongs to."""
+        return self.model is not None or bool(self.factors)
 
     @property
     def has_runs(self) -> bool:
@@ -102,12 +109,18 @@ def layout_of(header: Sequence[str], options: Options, origin: str) -> Layout:
             each = [checked(role, matching([pattern])) for pattern in given]
             places = list(dict.fromkeys(at for (at,) in each)) if all(each) else []
         elif given:
-            places = checked(role, matching(given), may_be_several=role in ("score", "passed"))
+            places = checked(role, matching(given), may_be_several=role in ("score", "passed", "factor"))
         else:
             usual = ([at for at in matching([name]) if at not in fields] for name in _USUAL[role])
             places = checked(role, next(filter(None, usual), []))
         found[role] = places
         (fields if role == "output" or (role == "id" and len(places) > 1) else taken).update(places)
+    for at in [at for at in found["factor"] if header[at].casefold() in ("model", "column")]:
+        if header[at].casefold() == "column" or found["model"]:
+            message = f"--factor-from: each run already has a factor called {show(header[at])}; rename the column"
+            raise error("INVALID_TABLE", message, origin)
+        found["model"] = [at]
+        found["factor"].remove(at)
     if not options.output_from:
         found["output"] = [at for at in matching(_USUAL_OUTPUTS) if at not in fields]
     if found["response"] and not found["text"]:
@@ -119,7 +132,14 @@ def layout_of(header: Sequence[str], options: Options, origin: str) -> Layout:
         role: next(iter(found[role]), None) for role in ("label", "model", "attempt", "text", "response", "output")
     }
     others = [at for at, name in enumerate(header) if at not in taken and name]
-    return Layout(**single, ids=found["id"], scores=found["score"], passed=found["passed"], others=others)
+    return Layout(
+        **single,
+        ids=found["id"],
+        factors=sorted(found["factor"], key=header.__getitem__),
+        scores=found["score"],
+        passed=found["passed"],
+        others=others,
+    )
 
 
 def check_options(headers: dict[str, Sequence[str]], options: Options) -> None:

@@ -10,20 +10,20 @@ from msgspec import UNSET
 from evalferry.diagnostics import show, warn
 from evalferry.evalport.model import Result, ResultStream
 from evalferry.model.runs import Evidence, Run
-from evalferry.sources.tables.joins import Part
+from evalferry.sources.tables.joins import Part, Setup
 
 
 @dataclass
 class Outputs:
-    """The outputs of a run's trials, from the rows that `part` has for `model`."""
+    """The outputs of a run's trials, from the rows that `part` has for `setup`."""
 
     run: Run
     part: Part
-    model: str | None
+    setup: Setup
 
     @cached_property
     def by_trial(self) -> list[str]:
-        cells = dict(zip(self.part.trials(self.model), self.part.outputs(self.model), strict=True))
+        cells = dict(zip(self.part.trials(self.setup), self.part.outputs(self.setup), strict=True))
         ids, attempts = self.run.case_ids(), self.run.attempt
         numbers = [0] * len(ids) if attempts is None or self.part.attempts is None else attempts.tolist()
         return [cells.get(trial, "") for trial in zip(ids, numbers, strict=True)]
@@ -45,23 +45,21 @@ class Outputs:
         stream.batches = batches
 
 
-def outputs_of(
-    run: Run, part: Part, model: str | None, *, joined_with: Sequence[Part], is_named: bool
-) -> Outputs | None:
+def outputs_of(run: Run, part: Part, setup: Setup, *, joined_with: Sequence[Part], is_named: bool) -> Outputs | None:
     """A run's outputs: from its own table, or else from the one table without runs that has them for its trials.
 
     Unless --output-from names the column (`is_named`), that table needs models or labels: beside prompts alone,
     an "output" is often the reference answer.
     """
     if part.layout.output is not None:
-        return Outputs(run, part, model)
+        return Outputs(run, part, setup)
     found = [
-        Outputs(run, other, None if other.layout.model is None else model)
+        Outputs(run, other, theirs)
         for other in joined_with
         if other.layout.output is not None
         and not other.layout.has_runs
-        and (is_named or other.layout.model is not None or other.layout.label is not None)
-        and (other.layout.model is None or model in other.rows_by_model)
+        and (is_named or other.layout.names_runs or other.layout.label is not None)
+        and (theirs := setup.within(other.rows_by_setup)) is not None
         and (other.attempts is None or part.attempts is not None)
     ]
     return found[0] if len(found) == 1 else None

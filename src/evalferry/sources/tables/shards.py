@@ -48,10 +48,10 @@ def warn_of_shards(datasets: list[DatasetTables]) -> None:
     parts = [(dataset, part) for dataset in datasets for part in dataset.parts if part.layout.has_runs]
     first_of: dict[object, tuple[DatasetTables, Part]] = {}
     for dataset, part in parts if len(parts) > 1 else ():
-        for model in part.rows_by_model:
-            home, first = first_of.setdefault((_kind_of(part.table, part.layout), model), (dataset, part))
+        for setup in part.rows_by_setup:
+            home, first = first_of.setdefault((_kind_of(part.table, part.layout), setup), (dataset, part))
             is_renumbered = home is not dataset and home.name == dataset.name and part.layout.text is not None
-            if first is not part and not is_renumbered and set(first.trials(model)).isdisjoint(part.trials(model)):
+            if first is not part and not is_renumbered and set(first.trials(setup)).isdisjoint(part.trials(setup)):
                 message = (
                     f"it has the columns of {first.table.origin} and other cases, and is read as a table of its own; "
                     "if they are parts of one table, add --concat"

@@ -1,4 +1,4 @@
-"""Joined tables as runs: one for each column of scores or outcomes, and for each model."""
+"""Joined tables as runs: one for each column of scores or outcomes, and for each model and condition."""
 
 import hashlib
 from collections.abc import Collection, Iterator
@@ -24,7 +24,7 @@ from evalferry.sources.missing import Missing, warn_of_values_out_of_range
 from evalferry.sources.tables import Options, documents
 from evalferry.sources.tables.datasets import DatasetTables
 from evalferry.sources.tables.inversion import ColumnsToTurn, check_side
-from evalferry.sources.tables.joins import JoinedTables, Part
+from evalferry.sources.tables.joins import ANY_SETUP, JoinedTables, Part, Setup
 from evalferry.sources.tables.outputs import Outputs, outputs_of, warn_of_prompt_alone, warn_of_unused_response
 from evalferry.sources.tables.values import LABELS, OUTCOMES, Scores, codes_of, given_words, scores_of
 
@@ -91,14 +91,14 @@ class TableSource(Source):
     @cached_property
     def _dataset(self) -> Dataset | None:
         """The tables as a GuardBench dataset, if every case has a text and a label."""
-        truth = self._truths.get(None)
+        truth = self._truths.get(ANY_SETUP)
         if truth is None or len(self._truths) > 1 or (truth == UNKNOWN).any() or self._joined.texts is None:
             return None
         return documents.dataset_of(self.name, str(self.path), self._joined, truth, with_fields=False)
 
     @cached_property
     def _cases(self) -> Cases:
-        joined, truth = self._joined, self._truths.get(None)
+        joined, truth = self._joined, self._truths.get(ANY_SETUP)
         fingerprint = self._dataset.index().fingerprint if self._dataset else None
         unit = "test case" if truth is None else "sample"
         ids = joined.ids
@@ -116,7 +116,7 @@ class TableSource(Source):
         )
 
     def suite(self) -> SuiteStream | None:
-        suite_id, truth = self._options.suite_id or self.name, self._truths.get(None)
+        suite_id, truth = self._options.suite_id or self.name, self._truths.get(ANY_SETUP)
         if self._dataset and truth is not None:
             return documents.labelled_suite(
                 documents.dataset_of(self.name, str(self.path), self._joined, truth), suite_id
@@ -174,23 +174,27 @@ class TableSource(Source):
             name = table.header[at]
             scores = self._outcomes_in(part, at) if is_outcomes else self._scores_in(part, at, self._words)
             own_name = part.name if name.casefold() in ("score", "passed") and len(columns) == 1 else name
-            for model, rows in part.rows_by_model.items():
+            for setup, rows in part.rows_by_setup.items():
+                model = setup.model
                 id_label = own_name if model is None else model if len(columns) == 1 else f"{model}/{name}"
                 label = part.name if part in self._named_by_file and len(columns) == 1 else id_label
+                model, id_label, label = model or label, setup.label(id_label), setup.label(label)
                 case, attempt, taken = self._trials(part, rows)
                 laid = scores._replace(values=_laid(scores.values, taken))
-                names = [name, label, model or label]
+                names = [name, label, model]
                 if is_outcomes:
                     quantities = {key: _laid(one, taken) for key, one in numbers.items()}
                     run = self._of_outcomes(part, at, names, case, laid.values, quantities)
                 else:
-                    run = self._of_scores(part, at, names, case, laid, self._truths.get(model))
+                    run = self._of_scores(
+                        part, at, names, case, laid, self._truths.get(setup.within(self._truths) or ANY_SETUP)
+                    )
                 run.label, run.origin, run.attempt = label, table.origin, attempt
                 run.former_label = id_label
-                run.factors = {**factors.get(model, {}), "model": model or label, "column": name}
+                run.factors = {**factors[setup], **dict(setup.factors), "model": model, "column": name}
                 run.run_id = self._run_id(id_label, laid.values.astype(table.columns[at].precision))
                 is_named = bool(self._options.output_from)
-                if outputs := outputs_of(run, part, model, joined_with=self._joined.parts, is_named=is_named):
+                if outputs := outputs_of(run, part, setup, joined_with=self._joined.parts, is_named=is_named):
                     self._outputs[run], run.evidence = outputs, outputs.evidence
                 if lost := int(np.count_nonzero(~np.isfinite(laid.values))):
                     causes = "an empty cell, a --missing value" if self._missing else "an empty cell"
@@ -235,14 +239,14 @@ class TableSource(Source):
         order = np.lexsort((attempt, case))
         return case[order], None if part.attempts is None else attempt[order], taken[order]
 
-    def _factors(self, part: Part) -> dict[str | None, dict[str, str]]:
-        """The columns that have one value for each model of a long table."""
-        factors: dict[str | None, dict[str, str]] = {model: {} for model in part.rows_by_model}
-        for at in part.layout.others if part.layout.model is not None else ():
+    def _factors(self, part: Part) -> dict[Setup, dict[str, str]]:
+        """The columns that have one value for each run of a long table."""
+        factors: dict[Setup, dict[str, str]] = {setup: {} for setup in part.rows_by_setup}
+        for at in part.layout.others if part.layout.names_runs else ():
             cells = np.array(part.table.columns[at].names(), dtype=object)
-            if all((cells[rows] == cells[rows][0]).all() for rows in part.rows_by_model.values()):
-                for model, rows in part.rows_by_model.items():
-                    factors[model][part.table.header[at]] = cells[rows][0]
+            if all((cells[rows] == cells[rows][0]).all() for rows in part.rows_by_setup.values()):
+                for setup, rows in part.rows_by_setup.items():
+                    factors[setup][part.table.header[at]] = cells[rows][0]
         return factors
 
     def _of_scores(
