@@ -84,6 +84,7 @@ SAMPLES = {
     "--min": ["pass_rate=0.99"],
     "--missing": ["{value}"],
     "--model-from": ["topic"],
+    "--factor-from": ["topic"],
     "--no-raw": [""],
     "--no-text": [""],
     "--out": ["{out}/other.csv"],
