@@ -1,6 +1,5 @@
 """The overall effect of a factor, and the test that it varies between models."""
 
-
 import numpy as np
 from scipy.stats import norm
 

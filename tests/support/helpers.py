@@ -141,6 +141,7 @@ def compared(*args):
     done = cli("compare", *args, "--format", "json")
     assert done.stdout, done.stderr
     found = json.loads(done.stdout)
+    del found["provenance"]  # so that the same answer from other files is equal
     return found | {"status": done.exit_code, "codes": {one["code"] for one in found["warnings"]}}
 
 

@@ -52,6 +52,8 @@ class Estimates:
                 figures.short_of_attempts[name] = (
                     0 if sample.open is None else int(np.count_nonzero(sample.open[~sample.scored]))
                 )
+            if found.low is not None and (method := estimator.interval_method(run)):
+                figures.interval_methods[name] = method
             if found.rough:
                 figures.rough.append(name)
                 figures.rough_because[name] = found.rough

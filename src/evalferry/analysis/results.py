@@ -54,7 +54,7 @@ class RunFigures(Struct):
     `incomplete` marks a partial run of which more may be missing than can be counted.
 
     `at_fpr` is the first of `at_fprs`. `rough` names the metrics whose interval may be too narrow, and
-    `rough_because` gives each one's cause.
+    `rough_because` gives each one's cause. `interval_methods` names how each metric's interval was made.
     `short_of_attempts` counts, for a metric in K attempts, the cases with fewer scored. `oddity` says what a guardrail
     does that suggests a misread score.
     """
@@ -75,6 +75,7 @@ class RunFigures(Struct):
     short_of_attempts: dict[str, int] = {}
     oddity: str | None = None
     rough_because: dict[str, str] = {}
+    interval_methods: dict[str, str] = {}
 
     def estimate(self, metric: str) -> Estimate:
         return self.metrics.get(metric) or Estimate()

@@ -8,10 +8,11 @@ from typing import Any, Literal
 import msgspec
 
 from evalferry.analysis.results import GateCheck
+from evalferry.api.provenance import Provenance
 from evalferry.diagnostics import Diagnostic
 from evalferry.options import Format, check_choice
 from evalferry.render import html, latex, markdown, terminal
-from evalferry.render.blocks import Block, Notices, Verdict
+from evalferry.render.blocks import Block, Methods, Notices, Verdict
 from evalferry.render.phrases import gate_lines
 from evalferry.render.text import printable, wrapped
 from evalferry.render.tidy import csv_text
@@ -27,6 +28,7 @@ class Answer(ABC):
     """
 
     warnings: list[Diagnostic]
+    _provenance: Provenance | None = None
 
     @abstractmethod
     def _fields(self) -> dict[str, Any]: ...
@@ -53,6 +55,11 @@ class Answer(ABC):
         """The answer in at most five lines."""
         return self._verdict().lines
 
+    @property
+    def methods(self) -> str | None:
+        """A paragraph for a paper, on how the numbers were made. Comparisons and audits have one."""
+        return None
+
     def _gates(self) -> Sequence[GateCheck]:
         return ()
 
@@ -67,7 +74,12 @@ class Answer(ABC):
     def to_dict(self) -> dict[str, Any]:
         """What `--format json` prints."""
         fields = {"verdict": self.verdict, **msgspec.to_builtins(self._fields())}
-        return fields | {"warnings": [_plain(one) for one in self.warnings]}
+        fields["warnings"] = [_plain(one) for one in self.warnings]
+        if methods := self.methods:
+            fields["methods"] = methods
+        if self._provenance:
+            fields["provenance"] = self._provenance.to_dict()
+        return fields
 
     def render(self, format: Format = "table", *, all_pairs: bool = False) -> str:
         """The text that the command prints. `all_pairs` adds the pairs and slices that it otherwise sums up."""
@@ -81,7 +93,8 @@ class Answer(ABC):
         if format == "table":
             return terminal.write([self._verdict(), *self._blocks("full" if all_pairs else "brief")])
         blocks = [self._verdict(), Notices(self._gate_lines(), ()), *self._blocks("full" if all_pairs else "usual")]
-        return (markdown if format == "markdown" else latex).write([*blocks, Notices((), self.warnings)])  # type: ignore[no-any-return]
+        blocks += [Notices((), self.warnings), *([Methods(methods)] if (methods := self.methods) else [])]
+        return (markdown if format == "markdown" else latex).write(blocks)  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:
         return "\n".join([self.render(), *map(wrapped, self._gate_lines())])

@@ -10,15 +10,18 @@ from evalferry.analysis.effects import Effect, effects_of
 from evalferry.analysis.gates import absences, check_gates
 from evalferry.analysis.identity_doubts import identity_doubts
 from evalferry.analysis.leaderboard import Leaderboard, leaderboard_of
+from evalferry.analysis.request import Request
 from evalferry.analysis.results import Comparison, GateCheck, Standing
 from evalferry.api.answers import Answer, Detail
 from evalferry.api.keywords import keywords_of
 from evalferry.api.loading import Loaded, load
+from evalferry.api.provenance import Provenance, provenance_of
 from evalferry.diagnostics import Diagnostic, current_log, plural, public
 from evalferry.options import FlagMeans, PairBy, PathLike
 from evalferry.render.blocks import Block
 from evalferry.render.comparison_blocks import layout, tidy_rows
 from evalferry.render.leads import doubt_of, findings_of
+from evalferry.render.methods import comparison_methods
 from evalferry.sources.discovery import Inputs
 
 
@@ -32,6 +35,12 @@ class Comparisons(Answer):
     _board: Leaderboard = field(default_factory=Leaderboard)
     _asked: Sequence[str] = ()
     effects: list[Effect] = field(default_factory=list)
+    _request: Request = field(default_factory=Request, compare=False)
+    _provenance: Provenance | None = field(default=None, compare=False)
+
+    @property
+    def methods(self) -> str:
+        return comparison_methods(self.comparisons, self._request, self._board, self.effects)
 
     @property
     def leaderboard(self) -> list[Standing]:
@@ -102,7 +111,7 @@ def compare(
 
 def answer(loaded: Loaded) -> Comparisons:
     """Estimate the metrics, test the pairs and check the gates."""
-    request, _, tables = loaded
+    request, loader, tables = loaded
     with progress.step("comparing", 1, 2):
         comparisons = comparisons_of(tables, request)
     board = leaderboard_of(comparisons, request.metrics, tables)
@@ -112,6 +121,8 @@ def answer(loaded: Loaded) -> Comparisons:
         gates=gates,
         warnings=current_log().so_far(),
         _board=board,
+        _request=request,
+        _provenance=provenance_of(loader, request),
         _asked=request.metrics,
         effects=effects_of(tables, comparisons, request),
     )

@@ -1,13 +1,14 @@
 """`evalferry.plan`: how many items it takes to show a difference."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from evalferry.analysis.request import declarations, split_options
 from evalferry.analysis.sample_sizes import Planned, planned_for_rate, planned_from
 from evalferry.api.answers import Answer, Detail, as_row
 from evalferry.api.loading import load_tables
+from evalferry.api.provenance import Provenance, provenance_of
 from evalferry.diagnostics import Diagnostic, current_log, error, public, usage_error, warn
 from evalferry.options import finite, share, spelled
 from evalferry.render.blocks import Block
@@ -24,6 +25,7 @@ class Plan(Answer):
     rate: float | None
     power: float
     warnings: list[Diagnostic]
+    _provenance: Provenance | None = field(default=None, compare=False)
 
     @property
     def needed(self) -> int | None:
@@ -70,11 +72,12 @@ def plan(
         if rate is not None:
             raise usage_error("--rate and a pilot both give the rate; choose one")
         request, source_options = split_options("plan", _without_unused(options))
-        tables = load_tables(paths, request, source_options).tables
+        _, loader, tables = load_tables(paths, request, source_options)
         plans = list(planned_from(tables, request, difference=difference, power=power))
         if not plans:
             raise error("NOTHING_FOUND", "these runs share no scored items with a tested metric, so they are no pilot")
-        return Plan(plans=plans, rate=None, power=power, warnings=current_log().so_far())
+        provenance = provenance_of(loader, request, difference=difference, power=power)
+        return Plan(plans=plans, rate=None, power=power, warnings=current_log().so_far(), _provenance=provenance)
     if rate is None or difference is None:
         raise usage_error("give --rate and --difference, or runs to take as a pilot")
     for name in options:
@@ -86,7 +89,8 @@ def plan(
             f"--rate and --difference add up to {rate + difference:g}, which is no rate; is the sign right?"
         )
     planned = planned_for_rate(rate=rate, difference=difference, power=power)
-    return Plan(plans=[planned], rate=rate, power=power, warnings=current_log().so_far())
+    provenance = Provenance(options={"rate": rate, "difference": difference, "power": power})
+    return Plan(plans=[planned], rate=rate, power=power, warnings=current_log().so_far(), _provenance=provenance)
 
 
 def _without_unused(options: dict[str, Any]) -> dict[str, Any]:

@@ -24,6 +24,7 @@ from evalferry.diagnostics import Diagnostic, current_log, logging_to, public, u
 from evalferry.files.output import Output
 from evalferry.options import PathLike, Paths, as_list
 from evalferry.render.leads import findings_of
+from evalferry.render.methods import audit_sentences
 from evalferry.render.question_blocks import audit_blocks
 from evalferry.render.question_verdicts import audit_findings
 from evalferry.render.report.page import CONFIDENCE, Contents, Part, page, page_data
@@ -39,6 +40,10 @@ class _AuditedComparisons(Comparisons):
 
     _audits: Sequence[Audit] = ()
     _unaudited: Sequence[Comparison] = ()
+
+    @property
+    def methods(self) -> str:
+        return " ".join([super().methods, *audit_sentences(self._audits, self._request)])
 
     def _findings(self) -> Sequence[str]:
         gates = ["The gates are on the judge's own rates; `evalferry audit` gates the corrected ones."]
@@ -118,6 +123,7 @@ def report(
         diagnostics=shown.warnings,
         audit=list(audit_blocks(audits, brief=False, text=text)) if audits else [],
         text=text,
+        methods=found.methods,
     )
     html = page(contents, data)
     with output.open(Path(out)) as file:

@@ -1,7 +1,7 @@
 """`evalferry.threshold`: a threshold to deploy, with a guarantee."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from evalferry.analysis.request import split_options
@@ -10,6 +10,7 @@ from evalferry.analysis.thresholds import Threshold, thresholds_of
 from evalferry.api.answers import Answer, Detail, as_row
 from evalferry.api.compare import strict_check
 from evalferry.api.loading import load_tables
+from evalferry.api.provenance import Provenance, provenance_of
 from evalferry.diagnostics import Diagnostic, current_log, error, public, show, some_of, warn_of
 from evalferry.options import PairBy, share
 from evalferry.render.blocks import Block
@@ -28,6 +29,7 @@ class Thresholds(Answer):
     confidence: float
     warnings: list[Diagnostic]
     _strict: Sequence[GateCheck] = ()
+    _provenance: Provenance | None = field(default=None, compare=False)
 
     def rows(self) -> list[dict[str, Any]]:
         blank = dict.fromkeys(("tp", "fn", "fp", "tn"))
@@ -68,7 +70,7 @@ def threshold(
     max_fpr, confidence = share("--max-fpr", max_fpr, 0.05), share("--confidence", confidence, 0.95)
     request, source_options = split_options("threshold", options | {"dataset": dataset})
     wanted = [*request.dataset, fit_on] if fit_on and request.dataset else request.dataset
-    loaded = load_tables(paths, replace(request, dataset=wanted, pair_by=pair_by), source_options).tables
+    _, loader, loaded = load_tables(paths, replace(request, dataset=wanted, pair_by=pair_by), source_options)
     tables = [table for table in loaded if any(run.is_classifier for run in table.runs)]
     if not tables:
         raise error("NOTHING_FOUND", "a threshold needs a guardrail's scores and their labels, and there are none")
@@ -96,4 +98,7 @@ def threshold(
         confidence=confidence,
         warnings=current_log().so_far(),
         _strict=strict_check(True),
+        _provenance=provenance_of(
+            loader, request, max_fpr=max_fpr, confidence=confidence, fit_on=fit_on, pair_by=pair_by
+        ),
     )

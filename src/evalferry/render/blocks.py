@@ -81,4 +81,10 @@ class Notices(NamedTuple):
     diagnostics: Sequence[Diagnostic]
 
 
-Block = Verdict | Grid | Heading | Sentence | Conclusions | Notices
+class Methods(NamedTuple):
+    """How the numbers were made, as a paragraph for a paper."""
+
+    text: str
+
+
+Block = Verdict | Grid | Heading | Sentence | Conclusions | Notices | Methods

@@ -6,7 +6,18 @@ from html import escape
 
 from evalferry.diagnostics import Diagnostic, plural
 from evalferry.render import phrases
-from evalferry.render.blocks import BEST_MEANS, Block, Cell, Conclusions, Grid, Heading, Notices, Sentence, Verdict
+from evalferry.render.blocks import (
+    BEST_MEANS,
+    Block,
+    Cell,
+    Conclusions,
+    Grid,
+    Heading,
+    Methods,
+    Notices,
+    Sentence,
+    Verdict,
+)
 from evalferry.render.warning_entries import entries_of
 
 _PRINTED_COLUMNS = 7  # of numbers; a wider table is printed in parts, so that none falls off the page
@@ -27,6 +38,8 @@ def _block(block: Block) -> str:
             return f"<h{level + 2}>{escape(text)}</h{level + 2}>"
         case Sentence(text, _):
             return f'<p class="muted">{escape(text)}</p>'
+        case Methods(text):
+            return f'<h2>Methods</h2><p class="prose" id="methods">{escape(text)}</p>'
         case Conclusions():
             return _conclusions(block)
         case Grid():

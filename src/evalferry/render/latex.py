@@ -13,6 +13,7 @@ from evalferry.render.blocks import (
     Conclusions,
     Grid,
     Heading,
+    Methods,
     Notices,
     Sentence,
     Verdict,
@@ -49,6 +50,8 @@ def write(blocks: Iterable[Block]) -> str:
             case Sentence(text, leads_in):
                 parts.append(f"% {printable(text)}")
                 lead = text.removesuffix(":") if leads_in else ""
+            case Methods(text):
+                parts.append(f"% Methods:\n% {_text(text)}")  # escaped, so that it can be pasted into the paper
             case Conclusions():
                 grid = phrases.pairs_grid(block.matchups)
                 grid.caption, grid.notes = f"{lead}: differences" if lead else "Differences", ["p is Holm-adjusted."]

@@ -4,7 +4,18 @@ import re
 from collections.abc import Iterable, Iterator
 
 from evalferry.render import phrases
-from evalferry.render.blocks import BEST_MEANS, Block, Cell, Conclusions, Grid, Heading, Notices, Sentence, Verdict
+from evalferry.render.blocks import (
+    BEST_MEANS,
+    Block,
+    Cell,
+    Conclusions,
+    Grid,
+    Heading,
+    Methods,
+    Notices,
+    Sentence,
+    Verdict,
+)
 from evalferry.render.text import printable
 from evalferry.render.warning_entries import Entry, entries_of
 
@@ -29,6 +40,8 @@ def _parts(block: Block) -> Iterator[str]:
             yield f"{'#' * (level + 1)} {_text(text)}"
         case Sentence(text, _):
             yield _text(text)
+        case Methods(text):
+            yield from ("## Methods", _text(text))
         case Conclusions():
             yield from _grid(phrases.pairs_grid(block.matchups))
         case Grid():

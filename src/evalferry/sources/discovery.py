@@ -29,6 +29,7 @@ class FoundInputs:
     roots: list[Path] = field(default_factory=list)
     sources: list[tuple[SourceKind, Source]] = field(default_factory=list)
     documents: list[DocumentFile] = field(default_factory=list)
+    in_memory: list[str] = field(default_factory=list)  # the names of frames, dicts and pipes
 
     def inputs(self) -> list[Path]:
         files = [document.path for document in self.documents if document.path]
@@ -108,6 +109,7 @@ class _Search:
         self.take_held(InMemoryInput(str(path), parse_document(data, path) if is_document else data))
 
     def take_held(self, held: InMemoryInput) -> None:
+        self._found.in_memory.append(held.name)
         if isinstance(held.content, Mapping) and not (self.finders and _is_table(held.content, self.rows_at)):
             kind = type_of(held.content)
             if kind not in ("suite", "resultset"):

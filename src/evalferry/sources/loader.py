@@ -2,6 +2,7 @@
 
 import math
 import os
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -40,6 +41,7 @@ class Loader:
     """
 
     def __init__(self, inputs: Inputs, reading: Reading, datasets: Iterable[str] = (), rescored: bool = False) -> None:
+        self.started = time.time_ns()
         self._reading, self._rescored = reading, rescored
         self._wanted = {alike(name): name for name in datasets}
         self._met: dict[str, None] = {}
@@ -55,6 +57,13 @@ class Loader:
 
     def inputs(self) -> list[Path]:
         return [*self._found.inputs(), *self._shelf.paths()]
+
+    def inputs_in_memory(self) -> list[str]:
+        return self._found.in_memory
+
+    def options(self) -> dict[str, object]:
+        """The options that were given for reading the inputs."""
+        return {**self._reading.given, "invert": self._reading.inverted or None, "from_": self._reading.only}
 
     def labels(self) -> list[str] | None:
         """The runs' labels, if they can all be told without reading them."""

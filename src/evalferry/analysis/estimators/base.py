@@ -70,6 +70,14 @@ class Estimator(ABC):
     def estimate(self, run: Run, with_interval: bool) -> Found:
         """An interval that is costly is left out unless asked for."""
 
+    def interval_method(self, run: Run) -> str | None:
+        """The name of the interval that `estimate` gave this run, as a paper would cite it."""
+        return None
+
+    def widened(self, method: str) -> str:
+        """The name of an interval that the table's clusters, if any, may widen."""
+        return method if self.table.cluster is None else f"{method}, widened by a leave-one-cluster-out jackknife"
+
     def change(self, a: Run, b: Run) -> Change | None:
         """None where the method has no test."""
         return None

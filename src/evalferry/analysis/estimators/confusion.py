@@ -73,6 +73,12 @@ class Cells(Estimator):
             spread,
         )
 
+    def interval_method(self, run: Run) -> str:
+        method = "Wilson's interval" if self.metric.name == "precision" else "a Bayesian bootstrap"
+        if self.table.cluster is None and self.sample(run).attempts is not None:
+            return f"{method}, widened by a leave-one-case-out jackknife"
+        return self.widened(method)
+
     def _bounds(self, run: Run, sample: Sample) -> tuple[float, float] | None:
         if run.partial:
             return self.metric.bounds

@@ -98,6 +98,13 @@ class Ranking(_OfScores):
         is_extreme = "too few samples out of order" if rough_share(value, min(counts.unsafe, counts.safe)) else None
         return Found(*found, bounds, rough_cells(counts) or is_extreme or self._few_clusters(), spread)
 
+    def interval_method(self, run: Run) -> str:
+        if self.metric.name == "auroc":
+            method = "Wilson's interval with DeLong's variance"
+        else:
+            method = "the delta method" if run.repeats else "a Bayesian bootstrap"
+        return method if self.table.cluster is None else f"{method}, allowing for clusters"
+
     def change(self, a: Run, b: Run) -> Change:
         shared, method = self._shared(a, b), "DeLong" if self.metric.name == "auroc" else "paired delta method"
         count, truth = int(np.count_nonzero(shared)), np.asarray(self.table.cases.truth)[shared]
@@ -163,6 +170,10 @@ class OperatingPoints(_OfScores):
         found = bootstrap.around(value, draws).hull(Rate(value, unsafe).estimate())
         rough = rough_operating_point(safe, unsafe, self._target) or self._few_clusters()
         return Found(*found, self._bounds(run, value, self._recall), rough)
+
+    def interval_method(self, run: Run) -> str:
+        of_clusters = "" if self.table.cluster is None else " of clusters"
+        return f"a bootstrap{of_clusters} that chooses the threshold again in each draw"
 
     def change(self, a: Run, b: Run) -> Change:
         shared, method = self._shared(a, b), "paired bootstrap, thresholds chosen again"

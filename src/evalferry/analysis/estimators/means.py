@@ -62,6 +62,11 @@ class Means(Shares):
         bounds = sample.bounds(self.scale)
         return Found(*found, bounds, rough, spread) if found else Found(sample.mean(), bounds=bounds)
 
+    def interval_method(self, run: Run) -> str:
+        if self.observed.is_binary:
+            return super().interval_method(run)
+        return self.widened("Student's interval with Hall's correction for skew")
+
     def between(self, one: Sample, other: Sample) -> Change:
         if self.observed.is_binary or not one.size:
             return super().between(one, other)
@@ -76,3 +81,6 @@ class Latency(Estimator):
         times = np.asarray(run.latency)[run.overall.scored]
         times = times[~np.isnan(times)]
         return Found(*quantile_interval(times, self.metric.level or 0.5)) if len(times) else Found()
+
+    def interval_method(self, run: Run) -> str:
+        return "order statistics of the calls, taken as independent"

@@ -47,6 +47,10 @@ class Shares(Estimator):
                 rough = f"too few clusters ({spread.clusters:,})"
         return Found(*found, bounds, rough, spread)
 
+    def interval_method(self, run: Run) -> str:
+        size = "" if self.sample(run).attempts is None else " on Korn and Graubard's effective sample size"
+        return self.widened(f"Wilson's interval{size}")
+
     def change(self, a: Run, b: Run) -> Change:
         one, other = self.paired(a, b)
         found = self.between(one, other)

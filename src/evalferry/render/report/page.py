@@ -20,7 +20,7 @@ from evalferry.analysis.tables import Table
 from evalferry.analysis.thresholds import Threshold
 from evalferry.diagnostics import Diagnostic, plural, some_of
 from evalferry.render import html, phrases
-from evalferry.render.blocks import Block, Conclusions, Grid, Heading, Notices, Sentence, Verdict
+from evalferry.render.blocks import Block, Conclusions, Grid, Heading, Methods, Notices, Sentence, Verdict
 from evalferry.render.comparison_blocks import footnotes, section
 from evalferry.render.effect_blocks import effect_grids
 from evalferry.render.matrices import leaderboard_grid, slice_grids
@@ -71,6 +71,7 @@ class Contents:
     diagnostics: list[Diagnostic]
     audit: list[Block]
     text: bool
+    methods: str
     effects: Sequence[Effect] = ()
 
 
@@ -107,6 +108,7 @@ def page(contents: Contents, data: str) -> str:
             f'<section id="{key}" class="view"><h2 tabindex="-1">{escape(title)}</h2>{body}</section>'
             for key, title, body in views
         ),
+        methods=html.write([Methods(contents.methods)]),
         data=data,
         version=__version__,
     )

@@ -1,0 +1,270 @@
+"""The paragraph that tells a paper's readers how the numbers were made. It names only what was really done."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from evalferry._version import __version__
+from evalferry.analysis.audit.corrected_rates import Audit
+from evalferry.analysis.effects import Effect
+from evalferry.analysis.leaderboard import Leaderboard
+from evalferry.analysis.request import Request
+from evalferry.analysis.results import Comparison, Pair, RunFigures
+from evalferry.diagnostics import joined, plural, some_of
+from evalferry.model.metrics import metric_named
+from evalferry.render import phrases
+
+_MOST_DESCRIBED = 4
+_VERSION = f"The analysis was made with evalferry {__version__}."
+# By a pair's `method`. Any other is given as it is.
+_TESTS = {
+    "exact McNemar": "McNemar's exact test with Newcombe's paired interval",
+    "sign-flip by case": "a sign-flip test on each case's difference (a paired t-test where it cannot be enumerated)",
+    "jackknife by cluster": "a t-test with a leave-one-cluster-out jackknife, at least as strict as without clusters",
+    "jackknife by case": "a t-test with a leave-one-case-out jackknife, at least as strict as a paired bootstrap",
+    "paired bootstrap": "a paired Bayesian bootstrap",
+    "paired bootstrap, thresholds chosen again": "a paired bootstrap that chooses the thresholds again in each draw",
+    "DeLong": "DeLong's test",
+    "DeLong, by cluster": "DeLong's test with errors by cluster",
+    "paired delta method": "a paired delta method",
+    "paired delta method, by cluster": "a paired delta method with errors by cluster",
+    "exact, stratified by task": "an exact test stratified by task, with the Mantel-Haenszel difference",
+}
+_OVERALL = {
+    "jackknife by case": "a jackknife that leaves each case out of all runs at once",
+    "jackknife by cluster": "a jackknife that leaves each cluster out of all runs at once",
+    "mean of independent differences": "the differences' own intervals, taken as independent",
+}
+_VARIES = {"Hotelling's T-squared": "Hotelling's T-squared on the jackknifed differences"}
+
+
+def comparison_methods(
+    comparisons: Sequence[Comparison], request: Request, board: Leaderboard, effects: Sequence[Effect] = ()
+) -> str:
+    sentences = [
+        *_data(comparisons),
+        *_pooling(request),
+        *_attempts(comparisons),
+        *_intervals(comparisons, request),
+        *_tests(comparisons),
+        *_effects(effects),
+        *_leaderboard(board),
+        *_gates(request),
+        _unscored(comparisons),
+        _VERSION,
+    ]
+    return " ".join(sentences)
+
+
+def audit_methods(audits: Sequence[Audit], request: Request) -> str:
+    return " ".join([*audit_sentences(audits, request), _VERSION])
+
+
+def audit_sentences(audits: Sequence[Audit], request: Request) -> Iterator[str]:
+    for audit in audits:
+        labelled, scored = sum(run.labelled for run in audit.runs), sum(run.scored for run in audit.runs)
+        yield (
+            f"The judge {audit.judge} was audited on {audit.name}: {labelled:,} of its {plural(scored, 'verdict')} "
+            f"in {plural(len(audit.runs), 'run')} had a reference label, which is taken as true."
+        )
+    yield from _pooling(request)
+    runs = [run for audit in audits for run in audit.runs]
+    if any(run.corrected.value is not None for run in runs):
+        yield (
+            "A run's corrected rate weighs the labels of the judge's flags, and of its clear verdicts, by their shares "
+            "of the run. Its 95% interval, and those of the judge's recall, specificity and Cohen's kappa, come from "
+            "Jeffreys posteriors" + (f", widened for clusters by {request.cluster}." if request.cluster else ".")
+        )
+    if uncorrected := sum(run.corrected.value is None for run in runs):
+        yield f"For lack of labels, {plural(uncorrected, 'run')} could not be corrected."
+    tested = [sum(pair.p is not None for pair in audit.pairs) for audit in audits]
+    if any(tested):
+        adjusted = "adjusted by Holm's method within each audit" if max(tested) > 1 else "not adjusted"
+        yield (
+            "A difference combines two corrected intervals by Newcombe's method; its two-sided p-value is the one that "
+            f"agrees with that interval, and is {adjusted}."
+        )
+    if unscored := sum(run.unscored for run in runs):
+        yield f"The rates leave out {plural(unscored, 'item')} without a verdict."
+    else:
+        yield "Every item had a verdict."
+
+
+def _span(numbers: Iterable[int], noun: str) -> str:
+    """Such as "3 runs" or "2 to 5 runs"."""
+    least, *_, most = sorted(2 * list(numbers))
+    return plural(most, noun) if least == most else f"{least:,} to {plural(most, noun)}"
+
+
+def _size(comparison: Comparison) -> str:
+    if comparison.unit == "session":
+        return _span((run.scored + run.unscored for run in comparison.runs), "session") + " in each run"
+    return plural(comparison.size, comparison.unit) if comparison.size else f"an unknown number of {comparison.unit}s"
+
+
+def _data(comparisons: Sequence[Comparison]) -> Iterator[str]:
+    def described(one: Comparison) -> str:
+        details = [_size(one)]
+        details += [f"{one.unsafe:,} unsafe"] if one.unsafe is not None else []
+        details += [f"in {plural(one.clusters or 0, 'cluster')} by {one.cluster}"] if one.cluster else []
+        return f"{plural(len(one.runs), 'run')} on {one.name} ({', '.join(details)})"
+
+    if comparisons[0].kind == "together":
+        yield f"The data are {plural(len(comparisons[0].runs), 'run')}, each on its own suite's items."
+    elif len(comparisons) <= _MOST_DESCRIBED:
+        yield f"The data are {joined([described(one) for one in comparisons])}."
+    else:
+        runs, names = _span((len(one.runs) for one in comparisons), "run"), some_of([one.name for one in comparisons])
+        sizes = [one.size for one in comparisons if one.size and one.unit != "session"]
+        items = f" and {_span(sizes, 'item')}" if len(sizes) == len(comparisons) else ""
+        yield f"The data are {len(comparisons):,} datasets ({names}), each with {runs}{items}."
+    if comparisons[0].kind != "together":
+        clustered = [one for one in comparisons if one.cluster]
+        if clustered:
+            where = "" if len(clustered) == len(comparisons) else f"In {some_of([one.name for one in clustered])}, "
+            yield f"{where}{'i' if where else 'I'}tems with the same {clustered[0].cluster} are taken as one cluster."
+        if units := list(dict.fromkeys(one.unit for one in comparisons if not one.cluster)):
+            the_units = joined([f"{unit}s" for unit in units])
+            fixed = ", and the sessions' tasks as fixed" if "session" in units else ""
+            yield f"{'Elsewhere, the' if clustered else 'The'} {the_units} are taken as independent{fixed}."
+    runs_seen = [run for one in comparisons for run in one.runs]
+    if thresholds := sorted({run.threshold for run in runs_seen if run.threshold is not None}):
+        shown = " or ".join(map(phrases.threshold, thresholds))
+        yield f"A guardrail's score counts as a flag above {shown}{', by run' if len(thresholds) > 1 else ''}."
+
+
+def _pooling(request: Request) -> Iterator[str]:
+    if worst_over := getattr(request, "worst_over", None):
+        yield (
+            f"Runs that differ only in {worst_over} count as one, in which a case fails if any attempt fails under "
+            "any value, and is otherwise unscored if any attempt is."
+        )
+    if request.by:
+        yield f"Runs with the same {request.by} are pooled into one."
+
+
+def _shown(comparison: Comparison) -> list[str]:
+    """The metrics that a reader meets: in the table's columns, or in a test."""
+    return list(dict.fromkeys([*comparison.columns, *(pair.metric for pair in comparison.pairs)]))
+
+
+def _attempts(comparisons: Sequence[Comparison]) -> Iterator[str]:
+    repeated = [run for one in comparisons for run in one.runs if "scored_attempts" in run.counts and run.scored]
+    if repeated:
+        means = sorted(f"{run.scored_trials / run.scored:.3g}" for run in repeated)
+        least, most = min(means, key=float), max(means, key=float)
+        yield (
+            f"Where cases were tried repeatedly ({least if least == most else f'{least} to {most}'} scored attempts "
+            "per case, on average), attempts are first reduced to one value for each case, so each case counts once."
+        )
+    metrics = (metric_named(name) for one in comparisons for name in _shown(one))
+    if counts := sorted({metric.attempts for metric in metrics if metric and metric.attempts}):
+        yield (
+            f"Rates in {' or '.join(map(str, counts))} attempts use the unbiased estimator of Chen et al. (2021), "
+            "and leave out cases with fewer scored."
+        )
+
+
+def _by_method(uses: Iterable[tuple[str, str]]) -> str:
+    """From pairs of a method and a metric's title: "this for a and b; that for c"."""
+    titles: dict[str, dict[str, None]] = {}
+    for method, title in uses:
+        titles.setdefault(method, {})[title] = None
+    return "; ".join(f"for {some_of(list(some), 6)}, {method}" for method, some in titles.items())
+
+
+def _intervals(comparisons: Sequence[Comparison], request: Request) -> Iterator[str]:
+    uses = [
+        (run.interval_methods[name], one.title_of(name))
+        for one in comparisons
+        for name in dict.fromkeys([*_shown(one), *request.asked])
+        for run in one.runs
+        if name in run.interval_methods
+    ]
+    if uses:
+        yield f"Intervals are 95%: {_by_method(uses)}."
+
+
+def _all_pairs(comparison: Comparison) -> list[Pair]:
+    pairs = [*comparison.pairs, *(pair for part in comparison.slices for pair in part.pairs)]
+    return [pair for pair in pairs if pair.p is not None]
+
+
+def _tests(comparisons: Sequence[Comparison]) -> Iterator[str]:
+    tested = [one for one in comparisons if _all_pairs(one)]
+    if not tested:
+        yield "No difference was tested."
+        return
+    uses = [(_TESTS.get(p.method, p.method), one.title_of(p.metric)) for one in tested for p in _all_pairs(one)]
+    counts = [len({(pair.a, pair.b) for pair in _all_pairs(one)}) for one in tested]
+    each = " in each dataset" if len(tested) > 1 else ""
+    shared = joined(list(dict.fromkeys("tasks" if one.unit == "session" else "items" for one in tested)))
+    yield (
+        f"Differences ({_span(counts, 'pair')} of runs{each}) are taken on the {shared} scored in both runs, and "
+        f"tested two-sided at the 5% level: {_by_method(uses)}."
+    )
+    graders = [
+        {pair.metric for pair in one.pairs if (metric := metric_named(pair.metric)) and metric.grader} for one in tested
+    ]
+    has_graders, keys = max(map(len, graders)) > 1, list(dict.fromkeys(k for one in tested for k in one.slice_keys))
+    across = ["metrics"] if any(len({pair.metric for pair in one.pairs}) > 1 for one in tested) else []
+    across += ["datasets"] if len(tested) > 1 else []
+    if max(counts) > 1 or has_graders or keys:
+        yield (
+            "Holm's method adjusts each metric's p-values over the pairs"
+            + (" (those of the graders tested by default as one family)" if has_graders else "")
+            + (f", and separately over all slices by {joined(keys)}" if keys else "")
+            + "; intervals are not adjusted"
+            + (f", nor is anything across {'other ' * has_graders}{' or '.join(across)}." if across else ".")
+        )
+    elif across:
+        yield f"P-values are not adjusted across {' or '.join(across)}."
+
+
+def _effects(effects: Sequence[Effect]) -> Iterator[str]:
+    if not effects:
+        return
+    factor = effects[0].factor
+    yield f"Each pair is a run and its twin, which differs from it only in having the baseline's {factor}."
+    means = [one for one in effects if one.overall and len(one.within) > 1]
+    if not means:
+        return
+    methods = dict.fromkeys(_OVERALL.get(one.overall.method, one.overall.method) for one in means if one.overall)
+    has_values = len({one.value for one in means}) > 1
+    yield (
+        f"The overall effect is the unweighted mean of {_span((len(one.within) for one in means), 'difference')}, "
+        f"and a claim about these runs only; its interval and test come from {' or '.join(methods)}"
+        + (f", with Holm's adjustment over the values of {factor}." if has_values else ".")
+    )
+    if tests := dict.fromkeys(one.varies.method for one in means if one.varies.method):
+        named = " or ".join(_VARIES.get(test, test) for test in tests)
+        yield f"Whether the effect differs between them is tested by {named}, without adjustment."
+
+
+def _leaderboard(board: Leaderboard) -> Iterator[str]:
+    if board.standings:
+        yield (
+            f"A model's mean is unweighted over {plural(len(board.averaged), 'dataset')}, which are taken as fixed, "
+            "and its range of ranks comes from its paired leads with Bonferroni's correction."
+        )
+
+
+def _gates(request: Request) -> Iterator[str]:
+    if getattr(request, "gate_on", None) == "interval" and (request.min or request.max):
+        yield "A bound counts as met only if it holds at the far end of the interval."
+    if request.tolerance:
+        yield "A tolerance counts as met only if the difference's interval rules out a loss of that size."
+
+
+def _unscored(comparisons: Sequence[Comparison]) -> str:
+    runs: list[RunFigures] = [run for one in comparisons for run in one.runs]
+    unscored, scored = sum(run.unscored_trials for run in runs), sum(run.scored_trials for run in runs)
+    is_open = any(run.incomplete for run in runs)
+    if not (unscored or is_open):
+        by_graders = sum(counts.unscored for run in runs for counts in run.graders.values())
+        if by_graders:
+            return f"Every item has an outcome; graders' own figures leave out {plural(by_graders, 'missing grade')}."
+        return "No item was unscored."
+    more = ", and incomplete runs may lack more" if is_open else ""
+    return (
+        f"Unscored items ({unscored:,} of {plural(scored + unscored, 'result')} over all runs{more}) are left out of "
+        "the estimates, and no difference is claimed that they could reverse."
+    )
