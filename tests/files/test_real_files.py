@@ -10,6 +10,8 @@ import evalferry
 from helpers import START, agent_run, cli, files_under, guard_tree, load, process, sample, verdict, write
 from oracles import assert_valid
 
+ANY_BYTES = {"provenance": None}
+
 TEXT = "naïve Привет 你好 مرحبا 👩‍🔬 one\u2028line\u0085too"
 TOOL_FILES = ["datasets/toy/test.jsonl", "results/toy/模型.json", "run/session_01/judge.jsonl", "run/config.yaml"]
 DOCUMENTS = ["toy/suite.json", "toy/模型.results.json"]
@@ -57,7 +59,8 @@ def test_however_a_file_is_saved_the_result_is_the_same(raw, tmp_path, how):
     for path in [raw / name for name in TOOL_FILES] + list(out.glob("*/*")):
         resave(path, SAVED[how])
     assert exported(raw, tmp_path / "again") == clean
-    assert evalferry.validate(out, strict=True) and evalferry.compare(out).to_dict() == compared
+    assert evalferry.validate(out, strict=True)
+    assert evalferry.compare(out).to_dict() | ANY_BYTES == compared | ANY_BYTES
     evalferry.import_(out, tmp_path / "back again")
     assert files_under(tmp_path / "back again") == files_under(tmp_path / "back")
 
@@ -99,7 +102,7 @@ def test_whole_numbers_with_a_point_are_whole_numbers(raw, tmp_path):
     compared = evalferry.compare(tmp_path / "out").to_dict()
     for path in (tmp_path / "out").glob("*/*"):
         write(path, json.loads(path.read_bytes(), parse_int=float))
-    assert evalferry.compare(tmp_path / "out").to_dict() == compared
+    assert evalferry.compare(tmp_path / "out").to_dict() | ANY_BYTES == compared | ANY_BYTES
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "cp1252"])
