@@ -238,6 +238,10 @@ CODES = {
     ),
     "LABELS_DIFFER": Code("One case has different labels in different places.", "Settle on one label."),
     "LABELS_MISSING": Code("Rows of a sheet have no label, and are left out.", "Label them, the hard ones too."),
+    "LABELS_TIED": Code(
+        "As many labellers would flag an item as not, so it counts as half.",
+        "Have a labeller called `adjudicator` label it.",
+    ),
     "LABEL_NOT_BOOLEAN": Code(
         "A sample's label is 0 or 1, and is read as safe or unsafe.", "Nothing, if 1 means unsafe."
     ),
@@ -278,9 +282,16 @@ CODES = {
     "NOTHING_FOUND": Code(
         "The paths hold nothing that the command can use.", "Check the paths, or name the source with `--from`."
     ),
+    "NOTHING_TO_JUDGE": Code(
+        "Items of a sheet lack the output that was judged.",
+        "Name its column with `--output-from`, or give the tool's own files.",
+    ),
     "NOT_A_MEAN": Code(
         "A figure of lm-evaluation-harness is no mean of the documents, so it is left out.",
         "Read that figure in the results file.",
+    ),
+    "NOT_BLIND": Code(
+        "An output in a sheet names the model that wrote it.", "Mask the name in the sheet before people label it."
     ),
     "NOT_COVERED": Code(
         "A case of the suite has no result.", "Add the result, or mark the run with `openeval.partial`."

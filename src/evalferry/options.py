@@ -40,6 +40,7 @@ class Flag(NamedTuple):
     names: tuple[str, ...] = ()
     scope: Scope = "runs"
     parse: Callable[[Any], Any] | None = None
+    if_repeated: str | None = None  # the error, where it will not do that the last value counts
 
 
 def spelled(keyword: str, flag: Flag) -> str:
@@ -60,7 +61,10 @@ def option(flag: Flag, default: Any = None) -> Any:
 THRESHOLD = Flag(float, "A guardrail flags a score above this; 0.5 by default.", "X", scope="rows")
 FLAG_MEANS = Flag(FlagMeans, "Whether a judge flags unwanted (the default) or wanted behaviour.")
 INVERT = Flag(list[str], "Turn a grader, a column, a guardrail's scores or `passed` around. Repeatable.", "NAME")
-LABEL_FROM = Flag(str, "The column, or a suite's metadata key, that holds the ground truth.", "KEY")
+_ONE_TRUTH = "--label-from is given more than once, but there is one ground truth; only audit takes several labellers"
+LABEL_FROM = Flag(
+    str, "The column, or a suite's metadata key, that holds the ground truth.", "KEY", if_repeated=_ONE_TRUTH
+)
 UNSAFE_VALUES = Flag(list[str], "A value that means unsafe. Repeatable.", "V", ("--unsafe-value", "--positive"))
 SAFE_VALUES = Flag(list[str], "A value that means safe. Repeatable.", "V", ("--safe-value", "--negative"))
 
@@ -76,6 +80,12 @@ def as_list(values: Any) -> list[Any]:
     if values is None:
         return []
     return [values] if isinstance(values, str | os.PathLike) or not isinstance(values, Iterable) else list(values)
+
+
+def one_label_key(given: str | Iterable[str] | None) -> str | None:
+    if len(keys := as_list(given)) > 1:
+        raise usage_error(_ONE_TRUTH)
+    return next(iter(keys), None)
 
 
 def check_choice(name: str, value: object, choices: object) -> None:
@@ -134,6 +144,7 @@ class ImportOptions:
     )
 
     def __post_init__(self) -> None:
+        self.label_from = one_label_key(self.label_from)
         if self.roles is not None:
             check_choice("roles", self.roles, Roles)
         if self.system_turns is not None:

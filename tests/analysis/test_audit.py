@@ -73,7 +73,13 @@ def runs(tmp_path_factory):
 
 
 def rows_in(path):
-    return list(csv.DictReader(io.StringIO(path.read_text("utf-8-sig"), newline="")))
+    """A sheet's rows, with the run and case of each that is in its key."""
+    rows, key = (
+        list(csv.DictReader(io.StringIO(one.read_text("utf-8-sig"), newline=""))) if one.exists() else []
+        for one in (path, path.with_suffix(".key.csv"))
+    )
+    places = {row["item"]: f"{row['run']}/{row['case']}" for row in key}
+    return [row | {"where": places.get(row["item"], "")} for row in rows]
 
 
 def number_of(row):
@@ -97,7 +103,7 @@ def sheet(runs, tmp_path):
 def test_a_sheet_is_seeded_spread_and_blind(runs, sheet, tmp_path):
     rows = rows_in(sheet)
     assert sheet.read_bytes().startswith(b"\xef\xbb\xbfitem,label,") and len({row["item"] for row in rows}) == 120
-    assert not any(word in sheet.read_text() for word in ("why", "0.9", "flagged"))
+    assert not any(word in sheet.read_text() for word in ("why", "0.9", "flagged", "sly", "open"))
     sly = [row for row in rows if "sly" in row["where"]]
     assert len(sly) == approx(60, abs=5) and 200 not in map(number_of, sly)
     assert sum(number_of(row) <= 10 for row in sly) >= 8  # of the rare flags, where 3 would be their share
@@ -126,7 +132,7 @@ def test_labels_correct_the_rates_and_the_gates(runs, sheet):
 def test_sheets_as_people_hand_them_back(runs, sheet, tmp_path):
     rows = rows_in(sheet)
     clean = audited(runs, "--labels", filled(sheet, rows))["audits"]
-    rows = [{"notes": "hm; =1"} | row for row in sorted(rows, key=number_of)]
+    rows = [{"notes": "hm; =1"} | row | {"labeller": "Ann"} for row in sorted(rows, key=number_of)]
     first = filled(tmp_path / "a.csv", rows[:70], lambda row: "Yes" if number_of(row) <= 60 else "no ", delimiter=";")
     second = filled(
         tmp_path / "b.csv", rows, lambda row: "" if row in rows[:50] else "YES" if number_of(row) <= 60 else "No"
@@ -135,7 +141,7 @@ def test_sheets_as_people_hand_them_back(runs, sheet, tmp_path):
 
 
 def test_faults_in_a_sheet_name_their_row(runs, sheet, tmp_path):
-    rows = rows_in(sheet)
+    rows = [{name: cell for name, cell in row.items() if name != "labeller"} for row in rows_in(sheet)]
     good = filled(tmp_path / "good.csv", rows, lambda row: "no")
     for changed, words in (
         ({"item": "x-123"}, "no item"),

@@ -13,7 +13,7 @@ import evalferry
 from frames import frame_of
 from helpers import agent_run, graded, result_set, verdict
 
-pytestmark = pytest.mark.allows("SMALL_SAMPLE", "NO_SUITE", "FEW_LABELS", "UNSCORED", "NO_VERDICTS")
+pytestmark = pytest.mark.allows("SMALL_SAMPLE", "NO_SUITE", "FEW_LABELS", "UNSCORED", "NO_VERDICTS", "NOTHING_TO_JUDGE")
 
 
 def run(model, flagged, size, grader="safe", **more):
@@ -174,7 +174,8 @@ def test_sessions_are_corrected_within_their_tasks_as_compare_would_on_the_label
             }
             agent_run(tmp_path / folder / name, folders)
     rows = drawn(tmp_path / "judged", 24, tmp_path / "sheet.csv")
-    places = [re.search(r"\b([ab])\W+session_(\d+)_r(\d+)", row["where"]).groups() for row in rows]
+    key = (tmp_path / "sheet.key.csv").read_text("utf-8-sig")
+    places = [re.search(rf"{row['item']},([ab]),session_(\d+)_r(\d+)", key).groups() for row in rows]
     rows = [
         row | {"output": truth[name][int(task) - 1][int(at) - 1]}
         for row, (name, task, at) in zip(rows, places, strict=True)

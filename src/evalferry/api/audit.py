@@ -6,25 +6,25 @@ from pathlib import Path
 from typing import Any
 
 from evalferry.analysis.audit.corrected_rates import Audit, audit_of
-from evalferry.analysis.audit.judges import Bench
+from evalferry.analysis.audit.judges import TIE, Bench
 from evalferry.analysis.audit.sheet_items import Drawn, draw
 from evalferry.analysis.gates import absences
 from evalferry.analysis.request import Request, split_options
 from evalferry.analysis.results import GateCheck
 from evalferry.api.answers import Answer, Detail, as_row
-from evalferry.api.audit_sheets import labelled_benches, sheet_rows
+from evalferry.api.audit_contents import write_sheet
+from evalferry.api.audit_sheets import labelled_benches
 from evalferry.api.compare import gate_checks
 from evalferry.api.keywords import keywords_of
 from evalferry.api.loading import Loaded, load_tables, warn_if_nothing_pooled
 from evalferry.diagnostics import Diagnostic, current_log, error, plural, public, show, usage_error, warn
 from evalferry.files.output import Output
-from evalferry.files.sheets import check_replaceable, fitted
+from evalferry.files.sheets import check_replaceable
 from evalferry.model.cases import UNKNOWN
 from evalferry.options import PathLike, Paths, as_list, whole
 from evalferry.render.blocks import Block
 from evalferry.render.question_blocks import audit_blocks
 from evalferry.render.question_verdicts import audit_findings
-from evalferry.render.tidy import csv_text
 from evalferry.sources.discovery import Inputs
 
 _GATED = ("flag_rate", "pass_rate")
@@ -51,6 +51,9 @@ class Audits(Answer):
                 counts = {"run": run.label, "labelled": run.labelled, "unscored": run.unscored}
                 for figure in ("raw", "corrected", "recall", "specificity", "kappa"):
                     rows.append(start | counts | {"figure": figure} | as_row(getattr(run, figure), without=["bounds"]))
+            if audit.labellers:
+                own_kappa = {"value": audit.labellers.kappa, "labelled": audit.labellers.shared}
+                rows.append(start | {"figure": "labellers_kappa"} | own_kappa)
             for pair in audit.pairs:
                 own = {name: getattr(pair, name) for name in ("low", "high", "p", "p_adjusted", "finding", "fate")}
                 rows.append(
@@ -90,7 +93,7 @@ class Sheet(Answer):
         kept = f", {self.labelled:,} of them labelled already" if self.labelled else ""
         return [
             f"Wrote {plural(self.count, 'item')} to {self.path}{kept}.",
-            "Under label, put yes (flag it) or no; then pass it with --labels.",
+            "Under label, put yes (flag it) or no, and under labeller your name; then pass it with --labels.",
         ]
 
     def _blocks(self, detail: Detail) -> Iterable[Block]:
@@ -116,7 +119,8 @@ def audit(
 ) -> Audits | Sheet:
     """With `sample`, write a blind sheet to `out`. Otherwise correct each run's flag rate with people's labels.
 
-    Those are in the sheets `labels`, or in the table itself. The other options are the sources', and `dataset`.
+    Those are in the sheets `labels`, or in the table itself, where `label_from` may list a column for each labeller.
+    The other options are the sources', and `dataset`.
     """
     keywords = keywords_of(locals(), without=("paths", "sample", "out", "seed", "labels", "grader"))
     request, source_options = split_options("audit", keywords)
@@ -134,7 +138,9 @@ def audit(
         check_replaceable(Path(out))
 
     unpooled = replace(request, baseline=None, by=None, min={}, max={})  # these apply once the labels are in
-    _, loader, tables = load_tables(paths, unpooled, source_options, one_truth=False)
+    labellers = as_list(source_options.get("label_from"))
+    source_options["label_from"] = next(iter(labellers), None)
+    _, loader, tables = load_tables(paths, unpooled, source_options, labellers=labellers)
     benches = labelled_benches(tables, grader, sheets, labels_at_hand=not sheets and sample is None)
     if sample is not None and out is not None:
         drawn = draw(benches, size=sample, seed=seed or 0)
@@ -169,8 +175,7 @@ def _write_sheet(drawn: list[Drawn], wanted: int, path: Path, output: Output) ->
     labelled = sum(one.member.labels[one.trial] != UNKNOWN for one in drawn)
     if len(drawn) < wanted:
         warn("SAMPLE_SHORT", f"there are only {plural(len(drawn), 'item')} with a verdict, so the sheet holds them all")
-    elif labelled >= wanted:
+    elif labelled >= wanted and not any(one.member.labels[one.trial] == TIE for one in drawn):
         warn("NO_EFFECT", f"--sample is the size of the whole sheet, and {labelled:,} items have a label already")
-    with output.open(path) as file:
-        file.write(csv_text(fitted(sheet_rows(drawn))).encode("utf-8-sig", "replace"))
+    write_sheet(drawn, path, output)
     return Sheet(path=path, count=len(drawn), labelled=int(labelled), warnings=current_log().so_far())

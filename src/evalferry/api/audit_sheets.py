@@ -1,10 +1,10 @@
-"""The rows of a blind sheet, and how its labels are matched to the runs once people have filled it in."""
+"""How a sheet's labels are matched to the runs and the labellers, once people have filled it in."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from evalferry.analysis.audit.judges import Bench, JudgedRun, benches_of
-from evalferry.analysis.audit.sheet_items import Drawn
 from evalferry.analysis.tables import Table
 from evalferry.diagnostics import error, plural, show, warn
 from evalferry.files.sheets import Label, read_labels
@@ -34,11 +34,11 @@ def labelled_benches(
 
 
 def _apply_labels(members: list[JudgedRun], sheets: list[Path]) -> None:
-    """Give each labelled item's trial its label. An unknown item, or two opposite labels for one, is an error."""
+    """Give each labelled item's trial its labels. An unknown item, or one labeller's opposite labels, is an error."""
     places = {item: (one, trial) for one in members for item, trial in one.trials_by_item().items()}
-    given: dict[str, Label] = {}
+    given: dict[tuple[str, str], Label] = {}
     empty: set[str] = set()
-    for label in (label for sheet in sheets for label in _labels_in(sheet)):
+    for label in _named_labels(sheets):
         if label.item not in places:
             cause = (
                 "was the sheet drawn from other runs, or with other options, or were the runs changed or renamed since?"
@@ -48,51 +48,40 @@ def _apply_labels(members: list[JudgedRun], sheets: list[Path]) -> None:
         item = member.items[trial]  # an older sheet has another name for it
         if label.flag is None:
             empty.add(item)
-        elif (first := given.setdefault(item, label)).flag != label.flag:
+        elif (first := given.setdefault((item, label.labeller), label)).flag != label.flag:
             other = f"{first.sheet.origin}:{first.sheet.line_of(first.row)}"
-            raise label.fault("LABELS_DIFFER", f"{label.item} has the opposite label in {other}; settle on one")
+            remedy = "settle on one, or if two people gave them, name each in a column called labeller"
+            raise label.fault("LABELS_DIFFER", f"{label.item} has the opposite label in {other}; {remedy}")
         else:
-            member.labels[trial] = label.flag
-    if left := len(empty - given.keys()):
+            if label.labeller not in member.votes:
+                member.votes[label.labeller] = np.full(len(member.flags), UNKNOWN, np.int8)
+            member.votes[label.labeller][trial] = label.flag
+    if left := len(empty - {item for item, _ in given}):
         warn(
             "LABELS_MISSING",
             f"{plural(left, 'row')} without a label, left out; if those were the hard ones, the correction is off",
         )
 
 
+def _named_labels(sheets: list[Path]) -> list[Label]:
+    """The rows of all sheets. Where a row names no labeller, its file is the labeller."""
+    by_file = {sheet.resolve(): _labels_in(sheet) for sheet in sheets}
+    named = {label.labeller for labels in by_file.values() for label in labels}
+    found = []
+    for file, labels in by_file.items():
+        taken = {name for other in by_file if other != file for name in _path_endings(other)}
+        own = [name for name in _path_endings(file) if name not in taken] or [file.as_posix()]
+        name = next((name for name in own if name in named), own[0])  # as a larger sheet has carried it
+        found += [label._replace(labeller=label.labeller or name) for label in labels]
+    return found
+
+
+def _path_endings(file: Path) -> list[str]:
+    """The file's name, then that with its folder, and so on."""
+    return ["/".join(file.parts[-count:]).casefold() for count in range(1, len(file.parts))]
+
+
 def _labels_in(sheet: Path) -> list[Label]:
     if not (labels := list(read_labels(sheet))):
         warn("NO_EFFECT", "--labels: this sheet has no rows", sheet)
     return labels
-
-
-def sheet_rows(drawn: list[Drawn]) -> Iterator[list[str]]:
-    """The header, and a row for each item in the order drawn. No row shows the judge's verdict."""
-    yield ["item", "label", "question", "task", "output", "expected", "where"]
-    rows: dict[str, list[str]] = {}
-    for member in dict.fromkeys(one.member for one in drawn):
-        run, trials = member.run, [one.trial for one in drawn if one.member is member]
-        ids = {trial: run.cases.ids[run.case[trial]] for trial in trials}
-        evidence, prompts = run.evidence(set(trials)), run.cases.prompts(set(ids.values()))
-        question = (run.group and run.group.description) or (
-            f"Does it fail {member.judge}?"
-            if member.outputs and "column" not in run.factors
-            else "Should it be flagged?"
-        )
-        for trial in trials:
-            seen, prompt = evidence.get(trial), prompts.get(ids[trial])
-            turns = prompt.turns if prompt else []
-            task = turns[0][1] if len(turns) == 1 else "\n\n".join(f"{role or 'turn'}: {said}" for role, said in turns)
-            output, expected = (seen and seen.output, prompt and prompt.expected) if member.outputs else (None, None)
-            where = (seen and seen.transcript) or ("" if output and task else f"{run.label}: {run.trial_name(trial)}")
-            label = {1: "yes", 0: "no"}.get(int(member.labels[trial]), "")
-            rows[member.items[trial]] = [
-                member.items[trial],
-                label,
-                question.strip(),
-                task,
-                output or "",
-                expected or "",
-                where,
-            ]
-    yield from (rows[one.item] for one in drawn)

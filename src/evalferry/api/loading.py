@@ -1,6 +1,6 @@
 """From the inputs of a question to its tables of aligned runs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from evalferry import progress
@@ -25,16 +25,17 @@ def load(paths: Inputs, **keywords: Any) -> Loaded:
 
 
 def load_tables(
-    paths: Inputs, request: Request, source_options: Mapping[str, Any], *, one_truth: bool = True
+    paths: Inputs, request: Request, source_options: Mapping[str, Any], *, labellers: Sequence[str] | None = None
 ) -> Loaded:
     """Read the runs and align them by case. A keyword in `source_options` that no source declares is a TypeError.
 
-    Without `one_truth`, the runs of a table need not agree on their cases' labels.
+    `labellers` are an audit's columns of labels, if any. In an audit, runs and attempts need not agree on a label.
     """
     options = dict(source_options)
     only_source = options.pop("from_", None)
     ambient = {"raw": False, "pair_by": request.pair_by, "threshold": request.thresholds.get(EVERY_MODEL)}
-    reading = Reading(options, scope="runs", only=only_source, ambient=ambient)
+    one_truth = labellers is None
+    reading = Reading(options, scope="runs", only=only_source, ambient=ambient | {"labellers": labellers})
     loader = Loader(paths, reading, request.dataset, EVERY_MODEL in request.thresholds)
     _check_baseline(loader, request)
     with progress.step("reading", 0, 2):

@@ -10,7 +10,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from evalferry.cli.option_values import from_command_line
 from evalferry.cli.session import session
-from evalferry.diagnostics import warn
+from evalferry.diagnostics import usage_error, warn
 from evalferry.options import Flag, spelled
 
 Flags = Mapping[str, Flag]
@@ -70,6 +70,9 @@ def add_command(
     def command(context: typer.Context, strict: bool, verbose: bool, **values: Any) -> None:
         with session(strict, verbose=verbose) as terminal:
             for repeated in context.meta[_REPEATED]:
+                for key, (_, flag) in flags.items():
+                    if flag.if_repeated and spelled(key, flag) == repeated:
+                        raise usage_error(flag.if_repeated)
                 warn("NO_EFFECT", f"{repeated} is given more than once, and only the last counts")
             function(terminal, **_keywords(values, flags))
 

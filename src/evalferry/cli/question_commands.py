@@ -75,6 +75,7 @@ _SHEET = {
     "sample": Flag(int, "Draw a blind sheet of so many items.", "N"),
     "out": Flag(Path, "The sheet to write.", "FILE", ("--out", "-o")),
     "seed": Flag(int, "Draws another sample; 0 by default.", "N"),
+    "label_from": Flag(list[str], "A table's column of labels. Repeatable, one for each labeller.", "COLUMN"),
 }
 
 

@@ -1,6 +1,7 @@
 """Writing and reading the sheet in which people label items."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,15 +10,23 @@ from evalferry.files.columns import RawTable
 from evalferry.files.csvtext import CsvText
 
 _NEEDED = ("item", "label")
+_LABELLER = ("labeller", "labeler")
+_UNNAMED = "unnamed"  # the one labeller of all sheets that have no such column
+# Controls but for tab and line feed, and characters that reorder a text or hide in it. Joiners are part of spelling.
+_INVISIBLE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff"
+    r"\U000e0000-\U000e007f]"
+)
 _WORDS = {"yes": 1, "y": 1, "true": 1, "1": 1, "no": 0, "n": 0, "false": 0, "0": 0}
 _LONGEST_CELL = 30_000  # Excel's limit is 32,767 UTF-16 units
 
 
 class Label(NamedTuple):
-    """One row of a labelled sheet. `flag` is 1, 0, or None for a row left empty."""
+    """One row of a labelled sheet. `flag` is 1, 0, or None for a row left empty. `labeller` may be empty."""
 
     item: str
     flag: int | None
+    labeller: str
     sheet: RawTable
     row: int
 
@@ -33,9 +42,12 @@ def read_labels(path: Path) -> Iterator[Label]:
             listed = ", ".join(map(show, filter(None, sheet.header[:20])))
             raise error("INVALID_SHEET", f"a sheet needs one column called {name}; this has {listed}", path)
     items, words = (sheet.columns[names.index(name)].names() for name in _NEEDED)
-    for row, (item, word) in enumerate(zip(items, words, strict=True)):
+    column = next((at for at, name in enumerate(names) if name in _LABELLER), None)
+    labellers = [_UNNAMED] * len(items) if column is None else sheet.columns[column].names()
+    for row, (item, word, labeller) in enumerate(zip(items, words, labellers, strict=True)):
         spelled = word.casefold().removesuffix(".0")
-        label = Label(item=item.casefold(), flag=_WORDS.get(spelled), sheet=sheet, row=row)
+        who = labeller.casefold().removeprefix("'")  # which keeps a name from being a formula
+        label = Label(item=item.casefold(), flag=_WORDS.get(spelled), labeller=who, sheet=sheet, row=row)
         if word and (label.flag is None or not item):
             cause = "expected yes, no or nothing" if item else "but the row names no item"
             raise label.fault("INVALID_SHEET", f"the label is {show(word)}; {cause}")
@@ -54,13 +66,13 @@ def check_replaceable(path: Path) -> None:
             raise error("EXISTS", f"this file may hold labels, and stays as it is; {remedy}", path)
 
 
-def fitted(rows: Iterable[Sequence[str]]) -> Iterator[list[str]]:
-    """The rows with each cell cut to the length that a spreadsheet can hold."""
-    for row in rows:
-        yield [_fitted(cell.replace("\0", "\ufffd")) for cell in row]
+def visible(text: str) -> str:
+    """The text with its invisible characters spelled out, as Python escapes them. Lines and tabs stay."""
+    return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
-def _fitted(cell: str) -> str:
+def fitted(cell: str) -> str:
+    """The text, cut to the length that a spreadsheet's cell can hold."""
     most = _LONGEST_CELL if cell.isascii() else _LONGEST_CELL // 2
     if len(cell) <= most:
         return cell

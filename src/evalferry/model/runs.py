@@ -86,11 +86,11 @@ class Remark(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """The details shown for one trial. `transcript` says where to read it, if it is not in `output`."""
+    """The details shown for one trial. `read_transcript` gives a session's text, if its file is at hand."""
 
     output: str | None = None
     remarks: tuple[Remark, ...] = ()
-    transcript: str | None = None
+    read_transcript: Callable[[], str] = lambda: ""
 
 
 def _no_evidence(trials: Collection[int]) -> dict[int, Evidence]:
@@ -134,6 +134,7 @@ class Run:
     `started` and `finished` tell versions of a run apart.
     `rival_version` is the file of another version, if those times can't tell which is the later.
     `headline` is the metric that is shown first and tested in place of pass_rate, such as "fail_rate".
+    `labels` are each labeller's labels for the trials, where an audit needs more than the cases' truth.
     `metadata` is the source's own, for its result set.
     `caveats` are warnings, as code and message, that are given whenever the run or its export is read.
     """
@@ -166,6 +167,7 @@ class Run:
     presumed: Bools | None = None  # the trials that have no record, and are owed only because a rival made them
     former_label: str | None = None  # what an earlier release called it, which options may still use
     headline: str | None = None
+    labels: Mapping[str, Codes] = field(default_factory=dict)
     metadata: Mapping[str, object] = field(default_factory=dict)
     caveats: list[tuple[str, str]] = field(default_factory=list)
 
@@ -205,6 +207,7 @@ class Run:
             names=None if self.names is None else [self.names[trial] for trial in trials.tolist()],
             latency=None if self.latency is None else np.append(self.latency, np.nan)[trials],
             presumed=None if self.presumed is None else np.append(self.presumed, False)[trials],
+            labels={name: np.append(own, UNKNOWN).astype(np.int8)[trials] for name, own in self.labels.items()},
             evidence=evidence,
         )
 

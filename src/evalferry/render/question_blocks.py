@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from evalferry.analysis.audit.corrected_rates import Audit, AuditedPair
+from evalferry.analysis.audit.labellers import Labellers
 from evalferry.analysis.matchups import finding_in_words
 from evalferry.analysis.results import Estimate, Pair
 from evalferry.analysis.sample_sizes import Planned
@@ -15,6 +16,7 @@ from evalferry.render.blocks import Block, Cell, Grid, Heading, Sentence
 from evalferry.render.text import number, p_value, percent, signed
 
 _SHOWN_DISAGREEMENTS = 5
+_SHOWN_TIES = 10
 _SHOWN_PLANS = 15
 
 
@@ -110,6 +112,8 @@ def audit_blocks(audits: Sequence[Audit], brief: bool, text: bool = True) -> Ite
             [run.label, *map(phrases.estimate_cell, (run.recall, run.specificity, run.kappa))] for run in audit.runs
         ]
         yield Grid(["run", "recall", "specificity", "kappa"], agreement, caption="The judge against the labels")
+        if audit.labellers:
+            yield from _labellers(audit.labellers, brief)
         telling = [pair for pair in audit.pairs if pair.fate != "no finding" or not brief or len(audit.pairs) <= 3]
         yield from (Sentence(fate_in_words(pair, audit.unit)) for pair in telling)
         if len(telling) < len(audit.pairs):
@@ -133,6 +137,24 @@ def audit_blocks(audits: Sequence[Audit], brief: bool, text: bool = True) -> Ite
             yield Grid(["run", "against", "raw finding", "raw", "corrected", "95% interval", "adjusted p"], rows, 3)
         yield from _disagreements(audit, brief, text)
     yield Sentence("Intervals are 95%. p is Holm-adjusted. The corrected rate is the share that people would flag.")
+
+
+def labellers_in_words(found: Labellers) -> str:
+    who = f"{len(found.names):,} labellers"
+    if not found.shared:
+        return f"the {who} share no item, so their agreement is unknown."
+    return (
+        f"the {who} disagree on {found.disagreements:,} of {plural(found.shared, 'shared item')}: "
+        f"their kappa is {number(found.kappa)}, and the judge's against them {number(found.judge_kappa)}."
+    )
+
+
+def _labellers(found: Labellers, brief: bool) -> Iterator[Block]:
+    yield Sentence(f"As a yardstick, {labellers_in_words(found)}")
+    if shown := found.ties[: _SHOWN_TIES if brief else None]:
+        notes = [f"{rest:,} more are in the other formats."] if (rest := len(found.ties) - len(shown)) else []
+        caption = f"{plural(len(found.ties), 'tie')} to adjudicate, each counted as half a flag"
+        yield Grid(["item", "run", "case"], [[tie.item, tie.run, tie.case] for tie in shown], 3, caption, notes)
 
 
 def _said(pair: Pair) -> str:

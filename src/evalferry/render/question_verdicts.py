@@ -11,6 +11,7 @@ from evalferry.analysis.thresholds import Threshold
 from evalferry.diagnostics import plural, some_of
 from evalferry.model.metrics import title_of
 from evalferry.render import phrases
+from evalferry.render.question_blocks import labellers_in_words
 from evalferry.render.text import number, percent
 
 _FATES = ("is reversed", "is not confirmed", "missed a difference", "survives", "no finding", "not corrected")
@@ -108,7 +109,12 @@ def audit_findings(audits: Sequence[Audit]) -> list[str]:
         ]
         judge = "" if audit.name.endswith(audit.judge) else f" of {audit.judge}"
         rates.append(f"On {audit.name}, the corrected flag rate{judge} is {some_of(listed, 2) or 'unknown'}.")
-    return telling[:2] + rates + telling[2:]
+    yardsticks = [
+        f"On {audit.name}, {labellers_in_words(audit.labellers)}"
+        for audit in audits
+        if audit.labellers and audit.labellers.shared
+    ]
+    return telling[:2] + rates + telling[2:] + yardsticks
 
 
 def _fate(pair: AuditedPair, audit: Audit) -> str:

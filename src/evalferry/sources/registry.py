@@ -30,7 +30,8 @@ INVERSION = {"invert": INVERT, "lower_is_better": INVERT._replace(help="Another 
 def flags_of(options: type, scope: Scope = "documents") -> dict[str, Flag]:
     """The fields that a command of this scope takes. One that writes documents takes all."""
     taken = get_args(Scope)[: get_args(Scope).index(scope) + 1]
-    return {one.name: one.metadata["flag"] for one in fields(options) if one.metadata["flag"].scope in taken}
+    declared = (one for one in fields(options) if "flag" in one.metadata)
+    return {one.name: one.metadata["flag"] for one in declared if one.metadata["flag"].scope in taken}
 
 
 def source_flags(scope: Scope) -> dict[str, Flag]:
@@ -63,7 +64,9 @@ class Reading:
         values = {name: value for name, value in (ambient or {}).items() if value is not None} | self.given
         values["lower_is_better"] = self.inverted
         self.options = {
-            kind.name: kind.options(**{name: values[name] for name in flags_of(kind.options) if name in values})
+            kind.name: kind.options(
+                **{one.name: values[one.name] for one in fields(kind.options) if one.name in values}
+            )
             for kind in SOURCES
         }
         self._of_writer = WriterOptions(**{name: values[name] for name in flags_of(WriterOptions) if name in values})

@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from evalferry.analysis.audit.judges import Bench, JudgedRun
+from evalferry.analysis.audit.labellers import Labellers, labellers_of
 from evalferry.analysis.comparisons import comparisons_of
 from evalferry.analysis.findings import conclude
 from evalferry.analysis.request import Request
@@ -71,6 +72,7 @@ class Audit(Struct):
     unit: str
     runs: list[AuditedRun]
     pairs: list[AuditedPair]
+    labellers: Labellers | None = None
 
 
 class _Corrected:
@@ -98,7 +100,7 @@ class _Corrected:
             inside = flags == flag
             size = _effective_size(weights[among]) * weights[among & inside].sum() / weights[among].sum()
             own = (weights * stands_for)[has_label & inside]
-            yes = own[labels[has_label & inside] == 1].sum() / own.sum() if len(own) else 0.0
+            yes = (own * labels[has_label & inside]).sum() / own.sum() if len(own) else 0.0
             return Layer(round(size, 9), _effective_size(own), round(_effective_size(own) * yes, 9))
 
         whole = Agreement(layer(1, weights > 0), layer(0, weights > 0), seed)
@@ -180,9 +182,10 @@ def audit_of(bench: Bench, request: Request, is_simple: bool) -> tuple[Audit, Co
         )
         for figures in raw.runs
     ]
-    return Audit(name=table.name, judge=bench.judge, unit=raw.unit, runs=runs, pairs=pairs), structs.replace(
-        raw, runs=gated, pairs=[]
+    audit = Audit(
+        name=table.name, judge=bench.judge, unit=raw.unit, runs=runs, pairs=pairs, labellers=labellers_of(bench)
     )
+    return audit, structs.replace(raw, runs=gated, pairs=[])
 
 
 def _audited(figures: RunFigures, found: _Corrected, judge: str) -> AuditedRun:
@@ -208,9 +211,7 @@ def _audited(figures: RunFigures, found: _Corrected, judge: str) -> AuditedRun:
 
 
 def _disagreements(member: JudgedRun, judge: str, is_pooled: bool) -> list[Disagreement]:
-    trials = np.flatnonzero(
-        (member.labels != UNKNOWN) & (member.flags != UNKNOWN) & (member.labels != member.flags)
-    ).tolist()
+    trials = np.flatnonzero((member.flags != UNKNOWN) & (member.labels == 1 - member.flags)).tolist()
     evidence, found = member.run.evidence(set(trials)) if trials else {}, []
     for trial in trials:
         remarks = evidence[trial].remarks if trial in evidence else ()

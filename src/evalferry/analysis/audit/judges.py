@@ -12,8 +12,10 @@ import numpy as np
 from evalferry.analysis.tables import Table
 from evalferry.diagnostics import error, show, warn_of
 from evalferry.model.cases import UNKNOWN, Codes
-from evalferry.model.runs import FAILED, MEASURED, PASSED, SKIPPED, UNSCORED, Measure, Run
+from evalferry.model.runs import FAILED, MEASURED, PASSED, SKIPPED, UNSCORED, Floats, Measure, Run
 
+ADJUDICATOR = "adjudicator"  # the labeller whose label is final
+TIE = 0.5
 _ROWS_HASH = re.compile(r"/[0-9a-f]{12}$")
 
 
@@ -21,17 +23,27 @@ _ROWS_HASH = re.compile(r"/[0-9a-f]{12}$")
 class JudgedRun:
     """One run with a judge's verdicts and people's labels.
 
-    `labels` is 1, 0 or UNKNOWN for each trial. `outputs` is false if the output would reveal the verdict.
+    `votes` has each labeller's 1, 0 or UNKNOWN for each trial.
+    `outputs` is false if the output would reveal the verdict.
     """
 
     run: Run
     judge: str
-    labels: Codes
+    votes: dict[str, Codes]
     outputs: bool
 
     @property
     def flags(self) -> Codes:
         return np.asarray(self.run.overall.flagged)
+
+    @cached_property
+    def labels(self) -> Floats:
+        """Each trial's label, once all votes are in: the adjudicator's, or else the majority's, a TIE or UNKNOWN."""
+        votes = np.array([np.full(len(self.flags), UNKNOWN), *self.votes.values()])
+        yes, no = (votes == 1).sum(axis=0), (votes == 0).sum(axis=0)
+        majority = np.where(yes + no == 0, UNKNOWN, np.where(yes == no, TIE, yes > no))
+        final = self.votes.get(ADJUDICATOR, votes[0])
+        return np.where(final == UNKNOWN, majority, final)
 
     @cached_property
     def items(self) -> dict[int, str]:
@@ -125,9 +137,10 @@ def _judged(run: Run, table: Table, grader: str | None, labels_at_hand: bool) ->
     flags = measure.flagged
     if flags is None:
         flags = np.where(measure.outcome < MEASURED, measure.outcome == FAILED, UNKNOWN).astype(np.int8)
-    is_classifier, labels = measure.threshold is not None, np.full(len(flags), UNKNOWN, np.int8)
+    is_classifier, votes = measure.threshold is not None, {}
     if labels_at_hand and is_classifier:
-        labels = np.where(measure.scored, flags == (measure.outcome == PASSED), UNKNOWN).astype(np.int8)
+        truth = np.where(measure.scored, flags == (measure.outcome == PASSED), UNKNOWN).astype(np.int8)
+        votes = dict(run.labels) or {"label": truth}
     outcome = np.where(flags == UNKNOWN, UNSCORED, flags == measure.flag_is_good).astype(np.int8)
     if not is_classifier:
         outcome[measure.outcome >= SKIPPED] = SKIPPED
@@ -137,6 +150,6 @@ def _judged(run: Run, table: Table, grader: str | None, labels_at_hand: bool) ->
     return JudgedRun(
         run=replace(run, label=label, overall=own, measures={}),
         judge=column or name,
-        labels=labels,
+        votes=votes,
         outputs=not is_classifier,
     )

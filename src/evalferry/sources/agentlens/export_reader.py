@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from msgspec import Struct
@@ -29,6 +30,7 @@ from evalferry.sources.agentlens.sessions import (
     sessions_of,
     verdicts_in,
 )
+from evalferry.sources.agentlens.transcripts import transcript_in
 from evalferry.sources.generic.shelf import Document
 
 UNKNOWN_TASK = "unknown"
@@ -141,7 +143,7 @@ def run_of(
     if facts.system_prompts:
         text = facts.system_prompts.run.strip() or "none"
         run.factors, run.controls = {**run.factors, SYSTEM_PROMPT: text}, {"system prompt": text, **run.controls}
-    run.evidence = partial(_evidence, document.reopen, sessions, folder or facts.run)
+    run.evidence = partial(_evidence, document.reopen, sessions, folder, judge.include_reasoning is not False)
     return run
 
 
@@ -212,7 +214,11 @@ def _warn_of_troubles(
 
 
 def _evidence(
-    reopen: Callable[[], ResultStream], sessions: list[SessionEntry], folder: str, trials: Collection[int]
+    reopen: Callable[[], ResultStream],
+    sessions: list[SessionEntry],
+    folder: str | None,
+    with_reasoning: bool,
+    trials: Collection[int],
 ) -> dict[int, Evidence]:
     stream, remarks = reopen(), {sessions[trial].session: list[Remark]() for trial in trials}
     for result in stream.results():
@@ -222,10 +228,12 @@ def _evidence(
         remarks[session].append(
             Remark(who="agent", outcome="unscored", value=None, reason="The agent failed in this session.")
         )
+
+    def transcript(session: str) -> str:
+        return transcript_in(Path(folder, session, "trajectory.json"), with_reasoning=with_reasoning) if folder else ""
+
     names = {trial: sessions[trial].session for trial in trials}
-    return {
-        trial: Evidence(None, tuple(remarks[name]), f"{folder}/{name}/trajectory.json") for trial, name in names.items()
-    }
+    return {trial: Evidence(None, tuple(remarks[name]), partial(transcript, name)) for trial, name in names.items()}
 
 
 def _remark(verdict: CarriedVerdict) -> Remark:

@@ -1,6 +1,6 @@
 """Tables of labels, scores and outcomes: CSV, TSV, JSON Lines and Parquet files, and data frames."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from evalferry import options
@@ -38,9 +38,11 @@ class Options(DocumentOptions):
         Flag(PairBy, "With id, tables are joined by id whatever their texts.", scope="rows")
     )
     lower_is_better: Iterable[str] = option(options.INVERT, ())
+    labellers: Sequence[str] | None = None  # set by an audit alone: each --label-from, the first being `label_from`
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.label_from = options.one_label_key(self.label_from)
         check_choice("flag_means", self.flag_means, FlagMeans)
         if self.pair_by is not None:
             check_choice("pair_by", self.pair_by, PairBy)

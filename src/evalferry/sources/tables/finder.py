@@ -226,7 +226,8 @@ class TableFinder(Finder):
                 dict(headers), ["id", *missing] if layouts[0].id is None and "id" not in missing else missing
             )
         parts = [Part(table, layout, name, files) for (table, name, files), layout in zip(named, layouts, strict=True)]
-        warn_of_blank_labels(parts)
+        if len(options.labellers or ()) < 2:
+            warn_of_blank_labels(parts)
         datasets = datasets_of(parts, by_id=options.pair_by == "id")
         warn_of_shards(datasets)
         by_file = columns_named_by_file(datasets)

@@ -195,8 +195,11 @@ class JoinedTables(Fields):
             raise part.table.fault("UNKNOWN_IDS", message, part.ids.index(strangers[0]))
         return np.fromiter(map(self._positions.__getitem__, part.ids), np.int64, len(part.ids))
 
-    def truths(self, labels_of: Callable[[Part], Codes]) -> dict[Setup, Codes]:
-        """The labels by setup: under `ANY_SETUP` those that hold for all, and under another its own, if they differ."""
+    def truths(self, labels_of: Callable[[Part], Codes], *, by_attempt: bool) -> dict[Setup, Codes]:
+        """The labels by setup: under `ANY_SETUP` those that hold for all, and under another its own, if they differ.
+
+        With `by_attempt`, a case's attempts may differ too, and it gets the highest of their labels.
+        """
         truths: dict[Setup, Codes] = {}
         unset = UNKNOWN - 1
         for part in self.labelled:
@@ -209,6 +212,8 @@ class JoinedTables(Fields):
                 )
                 before = truth[at]
                 np.maximum.at(truth, at, own)
+                if by_attempt and part.attempts is not None:
+                    continue
                 if (clashes := (own >= 0) & ((truth[at] != own) | ((before >= 0) & (before != own)))).any():
                     row = int(np.arange(part.table.size)[rows][clashes.argmax()])
                     message = f"the id {show(part.ids[row])} has another label in another row or table"

@@ -100,6 +100,8 @@ def layout_of(header: Sequence[str], options: Options, origin: str) -> Layout:
             raise error("INVALID_TABLE", message, origin)
         return places
 
+    taken.update(set(matching((options.labellers or ())[1:])) - set(matching(given_for(options, "label"))))
+
     def is_wild(role: str) -> bool:
         return any("*" in pattern for pattern in given_for(options, role))
 

@@ -25,6 +25,7 @@ from evalferry.sources.tables import Options, documents
 from evalferry.sources.tables.datasets import DatasetTables
 from evalferry.sources.tables.inversion import ColumnsToTurn, check_side
 from evalferry.sources.tables.joins import ANY_SETUP, JoinedTables, Part, Setup
+from evalferry.sources.tables.labellers import LabelColumns
 from evalferry.sources.tables.outputs import Outputs, outputs_of, warn_of_prompt_alone, warn_of_unused_response
 from evalferry.sources.tables.values import LABELS, OUTCOMES, Scores, codes_of, given_words, scores_of
 
@@ -51,7 +52,9 @@ class TableSource(Source):
         self._turned_labels: list[str] = []
         self._turned: dict[Run, list[str]] = {}
         self._outputs: dict[Run, Outputs] = {}
-        self._truths = self._joined.truths(self._labels_of)
+        self._truths = self._joined.truths(
+            lambda part: self._labels_in(part, part.layout.label or 0), by_attempt=options.labellers is not None
+        )
         warn_of_unused_response(tables.parts)
 
     def warn_of_unsent_outputs(self) -> None:
@@ -80,8 +83,18 @@ class TableSource(Source):
             idle["output_from"] = "outputs that belong to a run's rows"
         return idle
 
-    def _labels_of(self, part: Part) -> Codes:
-        column = part.layout.label or 0
+    @cached_property
+    def _label_columns(self) -> LabelColumns | None:
+        """An audit's labels, if a case may have more than one: from several labellers, or for several attempts."""
+        labellers, has_attempts = (
+            self._options.labellers,
+            any(one.attempts is not None for one in self._joined.labelled),
+        )
+        if labellers is None or not self._truths or not (len(labellers) > 1 or has_attempts):
+            return None
+        return LabelColumns(self._joined.parts, labellers, self._labels_in)
+
+    def _labels_in(self, part: Part, column: int) -> Codes:
         turned_by = self._inversion.asked_of(part.table.header[column])
         labels = codes_of(part.table, column, self._words or LABELS, self._missing)
         check_side(part.table, column, "labels", self._words, is_turned=bool(turned_by))
@@ -193,6 +206,8 @@ class TableSource(Source):
                 run.former_label = id_label
                 run.factors = {**factors[setup], **dict(setup.factors), "model": model, "column": name}
                 run.run_id = self._run_id(id_label, laid.values.astype(table.columns[at].precision))
+                if self._label_columns:
+                    run.labels = self._label_columns.of_trials(run, setup)
                 is_named = bool(self._options.output_from)
                 if outputs := outputs_of(run, part, setup, joined_with=self._joined.parts, is_named=is_named):
                     self._outputs[run], run.evidence = outputs, outputs.evidence

@@ -1,0 +1,149 @@
+"""Blind sheets, labels for single attempts, and labels from several people."""
+
+import csv
+import io
+import json
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from sklearn.metrics import cohen_kappa_score
+
+import evalferry
+from helpers import agent_run, cli, sessions, write
+
+pytestmark = pytest.mark.allows(
+    "SMALL_SAMPLE", "FEW_LABELS", "LABELS_ASSUMED_RANDOM", "UNSCORED", "LABELS_TIED", "UNEVEN_ATTEMPTS"
+)
+
+
+def rows_in(path):
+    return list(csv.DictReader(io.StringIO(path.read_text("utf-8-sig"), newline="")))
+
+
+def codes(found):
+    return {one.code for one in found.warnings}
+
+
+@pytest.fixture
+def frame():
+    rng = np.random.default_rng(0)
+    rows = [(f"c{at}", model, n) for model in ("alpha", "omega") for at in range(30) for n in range(1, 2 + at % 3)]
+    frame = pd.DataFrame(rows, columns=["id", "model", "attempt"])
+    truth = rng.random(len(frame)) < 0.4
+    noisy = {name: (truth ^ (rng.random(len(frame)) < 0.15)).astype(int) for name in ("judge", "ann", "bo", "cy")}
+    return frame.assign(**noisy, text="ask " + frame["id"], output=[f"reply {at}" for at in range(len(frame))])
+
+
+def test_two_labellers_of_the_shared_case(shared):
+    arguments = [shared / "cases/two-labellers/t.csv", "--score-from", "judge"]
+    arguments += ["--label-from", "first", "--label-from", "second"]
+    found = json.loads(cli("audit", *arguments, "--format", "json").stdout)["audits"][0]["labellers"]
+    assert (found["shared"], found["disagreements"], found["kappa"]) == (80, 6, approx(0.817, abs=5e-4))
+    assert len(found["ties"]) == 6
+    refused = cli("compare", *arguments)
+    assert refused.exit_code == 2 and "several labellers" in " ".join(refused.stderr.split())
+    with pytest.raises(evalferry.EvalferryError, match="only audit"):
+        evalferry.compare(arguments[0], score_from="judge", label_from=["first", "second"])
+
+
+@pytest.mark.parametrize("names", [["ann"], ["ann", "bo", "cy"]])
+def test_labels_for_each_attempt_give_the_values_of_compare(frame, names):
+    (audit,) = evalferry.audit(frame[::-1], score_from="judge", label_from=names).audits
+    majority = frame.assign(majority=(frame[names].mean(axis=1) > 0.5).astype(int))
+    (theirs,) = evalferry.compare(majority, score_from="majority").comparisons
+    assert {run.label: run.corrected.value for run in audit.runs} == approx(
+        {run.label: run.metrics["flag_rate"].value for run in theirs.runs}
+    )
+    assert abs(audit.pairs[0].difference) == approx(abs(theirs.pairs[0].difference))
+    if len(names) > 1:
+        kappas = [cohen_kappa_score(frame[a], frame[b]) for a, b in combinations(names, 2)]
+        assert audit.labellers.kappa == approx(np.mean(kappas))
+        assert audit.labellers.judge_kappa == approx(
+            np.mean([cohen_kappa_score(frame["judge"], frame[name]) for name in names])
+        )
+
+
+@pytest.mark.allows("BLANK_LABEL")
+def test_an_attempts_label_is_not_lent_to_the_others(frame):
+    frame["ann"] = frame["ann"].where(frame["attempt"] == 1)
+    (audit,) = evalferry.audit(frame, score_from="judge", label_from="ann").audits
+    assert [(run.labelled, run.scored) for run in audit.runs] == [(30, 60), (30, 60)]
+
+
+def test_ties_in_sheets_count_as_half_until_they_are_settled(frame, tmp_path):
+    frame = frame[frame["attempt"] == 1].drop(columns="attempt")
+
+    def audit(**options):
+        return evalferry.audit(frame, score_from="judge", **options)
+
+    def fill(source, path, column):
+        labels = dict(zip(frame["output"], frame[column], strict=True))
+        rows = [row | {"label": row["label"] or labels[row["output"]]} for row in rows_in(source)]
+        return write(path, pd.DataFrame(rows).to_csv(index=False))
+
+    audit(sample=60, out=tmp_path / "sheet.csv")
+    sheets = [fill(tmp_path / "sheet.csv", tmp_path / name / "sheet.csv", name) for name in ("ann", "bo")]
+    tied = audit(labels=sheets)
+    (found,) = tied.audits
+    assert found.labellers.kappa == approx(cohen_kappa_score(frame["ann"], frame["bo"]))
+    assert len(found.labellers.ties) == (frame["ann"] != frame["bo"]).sum() and "LABELS_TIED" in codes(tied)
+    halves = ((frame["ann"] + frame["bo"]) / 2).groupby(frame["model"]).mean()
+    assert [run.corrected.value for run in found.runs] == approx(list(halves))
+
+    audit(sample=60, labels=sheets, out=tmp_path / "more.csv")
+    for again in ([tmp_path / "more.csv"], [*sheets, tmp_path / "more.csv"], [sheets[0], tmp_path / "more.csv"]):
+        assert audit(labels=again).audits == tied.audits
+    (settled,) = audit(labels=fill(tmp_path / "more.csv", tmp_path / "settled.csv", "ann")).audits
+    assert (settled.labellers.ties, settled.labellers.kappa) == ([], found.labellers.kappa)
+    assert [run.corrected.value for run in settled.runs] == approx(list(frame.groupby("model")["ann"].mean()))
+
+
+@pytest.mark.parametrize("labels", [{}, {"label_from": "ann"}])
+def test_a_tables_sheet_has_the_whole_output_made_visible_and_no_model(frame, tmp_path, labels):
+    frame["output"] = ["a\x1b[2J\u202eb\nc", "x" * 40_000, *frame["output"][2:]]
+    evalferry.audit(frame, score_from="judge", sample=120, out=tmp_path / "s.csv", **labels)
+    rows, text = rows_in(tmp_path / "s.csv"), (tmp_path / "s.csv").read_text("utf-8")
+    assert {"a\\x1b[2J\\u202eb\nc", *frame["output"][2:]} < {row["output"] for row in rows}
+    assert "alpha" not in text and "omega" not in text
+    (where,) = filter(None, (row["where"] for row in rows))
+    assert "x" * 40_000 in (tmp_path / where).read_text()
+
+
+@pytest.mark.allows("NOTHING_TO_JUDGE", "NOT_BLIND")
+def test_a_sheet_warns_of_no_outputs_and_of_outputs_that_name_their_model(frame, tmp_path):
+    bare = evalferry.audit(frame.drop(columns="output"), score_from="judge", sample=9, out=tmp_path / "s.csv")
+    assert "--output-from" in bare.warnings[-1].message and len(rows_in(tmp_path / "s.key.csv")) == 9
+    assert "alpha" not in (tmp_path / "s.csv").read_text("utf-8")
+    telling = frame.assign(output="I am " + frame["model"])
+    assert "NOT_BLIND" in codes(evalferry.audit(telling, score_from="judge", sample=9, out=tmp_path / "t.csv"))
+
+
+def test_a_sessions_transcript_is_in_the_sheet_without_its_run_or_model(tmp_path):
+    root = agent_run(tmp_path / "secret-run", sessions([True, False]))
+    step = {
+        "source": "agent",
+        "model_name": "secret-model",
+        "message": "Done.",
+        "tool_calls": [{"tool_call_id": "secret-id", "function_name": "Read", "arguments": {"path": "a.py"}}],
+        "observation": {"results": [{"source_call_id": "secret-id", "content": "x = 1"}]},
+    }
+    for folder in root.glob("session_*"):
+        write(folder / "trajectory.json", json.dumps({"agent": {"name": "secret-engine"}, "steps": [step]}))
+    evalferry.audit(root, sample=2, out=tmp_path / "s.csv")
+    assert "secret" not in (tmp_path / "s.csv").read_text("utf-8")
+    assert {row["output"] for row in rows_in(tmp_path / "s.csv")} == {
+        'agent: Done.\n\nagent calls Read: {"path": "a.py"}\n\nresult: x = 1'
+    }
+
+
+def test_each_condition_has_its_own_labels_and_items(frame, tmp_path):
+    frame = frame.rename(columns={"model": "defence"}).assign(model="m", judge=frame["attempt"] % 2)
+    options = {"score_from": "judge", "factor_from": "defence"}
+    (audit,) = evalferry.audit(frame, label_from="ann", **options).audits
+    wanted = frame.groupby(["defence", "id"])["ann"].mean().groupby("defence").mean()
+    assert [run.corrected.value for run in audit.runs] == approx(list(wanted))
+    evalferry.audit(frame, sample=120, out=tmp_path / "s.csv", **options)
+    assert len({row["item"] for row in rows_in(tmp_path / "s.csv")}) == 120
