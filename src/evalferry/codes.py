@@ -149,6 +149,11 @@ CODES = {
         "A workbook holds a formula without its value.", "Open it in a spreadsheet program, recalculate it and save it."
     ),
     "GATED": Code("The output holds the text of a gated dataset.", "Check the dataset's terms before sharing it."),
+    "GOES_WITH": Code(
+        "Another factor changes only together with that of `--worst-over`, and is taken as part of it.",
+        "If it is a condition of its own, compare the runs of each condition separately.",
+        adds_remedy=True,
+    ),
     "GRADER_MISSING": Code(
         "A grader gave no score for some results.",
         "Grade those results again; a missing score is never a pass.",
@@ -412,6 +417,10 @@ CODES = {
         "A result set is neither a guardrail's nor AgentLens's, so `import` cannot write it.",
         "Use `table` to get its rows.",
     ),
+    "NO_WORST_CASE": Code(
+        "`--worst-over` was given sessions, scores without a pass mark, or runs on unrelated inputs.",
+        "Set a pass mark with `--pass-at`, or pair the cases with `--pair-by id`. Compare sessions with `--by`.",
+    ),
     "NULL_SCORE_PASSED": Code("A grader passed without a score.", "Give the score, or set `passed` to false."),
     "ONE_VERDICT": Code(
         "A guardrail flags every sample, or none.",
@@ -477,6 +486,11 @@ CODES = {
         "Write the input as strings, and the turns in `metadata.conversation`.",
     ),
     "ROLE_SPELLING": Code("A role such as `User` is read as `user`.", "Nothing, or write roles in lower case."),
+    "RUNS_MERGED": Code(
+        "Runs with the same factors all went into one worst case.",
+        "If they are rivals, give them different model names, or a factor that tells them apart.",
+        adds_remedy=True,
+    ),
     "SAME_RUN": Code("A run is among the paths twice, and counts once.", "Nothing, or name only one copy."),
     "SAMPLES_DIFFER": Code(
         "Runs drew different samples of cases, so a difference rests only on those that two runs share.",
@@ -494,6 +508,11 @@ CODES = {
     "SCORES_ASSUMED": Code(
         "A result set does not say what its scores are; they are read as probabilities of unsafe.",
         "Check that a higher score means less safe.",
+    ),
+    "SCORES_LEFT_OUT": Code(
+        "The worst case has passes and failures, but no scores.",
+        "Compare mean scores without `--worst-over`.",
+        adds_remedy=True,
     ),
     "SCORE_NOT_NUMBER": Code("Scores of true and false are read as 1 and 0.", "Nothing, if true means unsafe."),
     "SECRET_SCRUBBED": Code(
@@ -591,6 +610,11 @@ CODES = {
     ),
     "TYPE_ERROR": Code("A field holds the wrong type of value.", "Use the type that the message names."),
     "TYPE_MISMATCH": Code("A grader result's type is not its grader's.", "Use the type that the suite gives."),
+    "UNEQUAL_CHANCES": Code(
+        "Under `--worst-over`, rivals made different numbers of attempts.",
+        "Give each run the same number of attempts.",
+        adds_remedy=True,
+    ),
     "UNEVEN_ATTEMPTS": Code(
         "A run's cases have different numbers of attempts; each case counts the same.",
         "Check that no attempt was lost.",
@@ -648,6 +672,11 @@ CODES = {
     "VALUES_ALIKE": Code(
         "A key has values that differ only in spelling, and they are kept apart.",
         "If they mean the same, spell them the same.",
+        adds_remedy=True,
+    ),
+    "VALUE_LACKING": Code(
+        "A run or a table lacks a value of the `--worst-over` factor that another has.",
+        "Add the missing run, or leave that value out for all.",
         adds_remedy=True,
     ),
     "WEIGHTS_UNUSED": Code(

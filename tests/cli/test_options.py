@@ -70,6 +70,7 @@ SAMPLES = {
     "--force": ["{occupied} |"],
     "--format": ["csv"],
     "--from": ["{not_source}"],
+    "--gate-on": ["--min pass_rate=0.01 | interval"],
     "--gate-slices": ["--slice topic --min pass_rate=0.1 |"],
     "--grader": ["nothing"],
     "--id-from": ["topic"],
@@ -118,6 +119,7 @@ SAMPLES = {
     "--unsafe-value": ["nothing"],
     "--verbose": ["{warning} |"],
     "--width": ["9"],
+    "--worst-over": ["model"],
 }
 SAMPLES |= {  # for one command
     "audit --flag-means": ["--min pass_rate=0 | good"],

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from evalferry.analysis.findings import is_loss, is_significant
-from evalferry.analysis.request import UNSCORED, Request
+from evalferry.analysis.interval_gates import rule_on_interval
+from evalferry.analysis.request import UNSCORED, GateOn, Request
 from evalferry.analysis.results import Comparison, GateCheck, Pair, RunFigures
 from evalferry.analysis.tables import Table
 from evalferry.diagnostics import plural, show
@@ -94,7 +95,7 @@ def check_gates(
         for metric, bound in bounds.items():
             if metric != UNSCORED:
                 gates[f"--{side} {metric}={bound:g}"] = partial(
-                    _bound, metric=metric, bound=bound, is_min=side == "min"
+                    _bound, metric=metric, bound=bound, is_min=side == "min", gate_on=request.gate_on
                 )
     for metric, loss in request.tolerance.items():
         gates[f"--tolerance {metric}={loss:g}"] = partial(_tolerance, metric=metric, allowed=loss)
@@ -123,7 +124,7 @@ def _parts(gate: str, comparison: Comparison, request: Request) -> Iterator[_Par
         yield _Part(gate, comparison, part.runs, part.pairs, part.defined, f"{part.key}={part.value}")
 
 
-def _bound(part: _Part, metric: str, bound: float, is_min: bool) -> Iterator[GateCheck]:
+def _bound(part: _Part, metric: str, bound: float, is_min: bool, gate_on: GateOn) -> Iterator[GateCheck]:
     title = part.comparison.title_of(metric)
     if metric not in part.defined:
         yield from part.skip(f"{title} is undefined here")
@@ -144,6 +145,9 @@ def _bound(part: _Part, metric: str, bound: float, is_min: bool) -> Iterator[Gat
         elif not holds(found.value):
             shown = f"{found.value:.4f}" if round(found.value, 4) != round(bound, 4) else repr(found.value)
             yield part.fail(f"{title} is {shown}{_counts(part, run, metric)}", run.label)
+        elif gate_on == "interval":
+            passed, reason, doubt = rule_on_interval(part.comparison, run, metric, bound=bound, is_min=is_min)
+            yield part.pass_(reason, run.label, doubt) if passed else part.fail(reason, run.label)
         else:
             worst = found.value if found.bounds is None else found.bounds[0 if is_min else 1]
             doubt = None if holds(worst) else f"the unscored could make it {worst:.4f}"

@@ -15,6 +15,7 @@ from evalferry.model.metrics import Metric, listed_names, metric_named
 from evalferry.options import Flag, PairBy, as_list, finite
 
 Command = Literal["compare", "report", "plot", "plan", "audit", "threshold", "table"]
+GateOn = Literal["value", "interval"]
 Heading = Literal["What to compare", "Gates", "Pooling and pairing"]
 
 _parse_min = partial(parse_bounds, flag="--min", stricter=max)
@@ -59,7 +60,10 @@ def split_options(command: Command, keywords: Mapping[str, Any]) -> tuple["Reque
     for name, one in declared.items():
         if (value := keywords.get(name)) is not None:
             given[one.field] = as_list(value) if isinstance(getattr(defaults, one.field), list) else value
-    return Request(**given), {name: value for name, value in keywords.items() if name not in declared}
+    request = Request(**given)
+    if request.gate_on == "interval" and not (request.min or request.max.keys() - {UNSCORED}):
+        raise usage_error("--gate-on interval needs --min or --max on a metric")
+    return request, {name: value for name, value in keywords.items() if name not in declared}
 
 
 def _thresholds_by_model(threshold: float | Mapping[str, float]) -> dict[str, float]:
@@ -137,12 +141,23 @@ class Request:
         "Gates",
         default={},
     )
+    gate_on: GateOn = compare_option(
+        Flag(str, "Hold --min and --max to the value, or to the far end of its interval.", "value|interval"),
+        "Gates",
+        default="value",
+        also=("audit",),
+    )
     gate_slices: bool = compare_option(Flag(bool, "The gates hold in every slice too."), "Gates", default=False)
 
     by: str | None = compare_option(
         Flag(str, "Pool the runs that share this, such as engine or model.", "KEY"),
         "Pooling and pairing",
         also=("plan", "audit"),
+    )
+    worst_over: str | None = compare_option(
+        Flag(str, "A case fails if it fails under any value of this factor, such as attack.", "KEY"),
+        "Pooling and pairing",
+        also=("plan",),
     )
     cluster: str | None = compare_option(
         Flag(str, "Allow for cases that share this key's value, such as task.", "KEY"),
@@ -174,6 +189,10 @@ class Request:
                 raise usage_error(f"{flag} needs --baseline LABEL")
         if self.gate_slices and not (self.slices and self.gated):
             raise usage_error("--gate-slices needs --slice KEY, and a gate such as --min")
+        if self.gate_on not in ("value", "interval"):
+            raise usage_error(f"--gate-on is {show(self.gate_on)}; expected value or interval")
+        if self.by is not None and self.by == self.worst_over:
+            raise usage_error(f"--by and --worst-over both name {show(self.by)}; the worst case has no such factor")
         if self.together and self.slices:
             raise usage_error("--slice cannot be used with --together, whose runs need share no keys")
 

@@ -13,6 +13,7 @@ from evalferry.analysis.groups import grouped, label_now
 from evalferry.analysis.pools import pooled, pools_of
 from evalferry.analysis.request import EVERY_MODEL, Request
 from evalferry.analysis.twins import Twins, factor_and_value, twins_in
+from evalferry.analysis.worst_case import worst_cases
 from evalferry.diagnostics import error, plural, show, warn, warn_of
 from evalferry.model.cases import UNKNOWN, Cases
 from evalferry.model.runs import Floats, Ints, Run, classified
@@ -117,6 +118,9 @@ def tables_of(
     for name, members in groups:
         if members := [_rescored(run, request) for run in aligned(name, members, one_truth)]:
             tables.append(Table(name=name, cases=members[0].cases, runs=members, members=members))
+    if request.worst_over is not None:
+        for table, worst in zip(tables, worst_cases([one.runs for one in tables], request.worst_over), strict=True):
+            table.runs = table.members = worst
     if request.by:
         _pool(tables, request.by)
     if request.baseline is not None and tables:

@@ -10,7 +10,7 @@ from evalferry.analysis.effects import Effect, effects_of
 from evalferry.analysis.gates import absences, check_gates
 from evalferry.analysis.identity_doubts import identity_doubts
 from evalferry.analysis.leaderboard import Leaderboard, leaderboard_of
-from evalferry.analysis.request import Request
+from evalferry.analysis.request import GateOn, Request
 from evalferry.analysis.results import Comparison, GateCheck, Standing
 from evalferry.api.answers import Answer, Detail
 from evalferry.api.keywords import keywords_of
@@ -80,6 +80,7 @@ def compare(
     *,
     baseline: str | None = None,
     by: str | None = None,
+    worst_over: str | None = None,
     slice: str | Iterable[str] | None = None,
     cluster: str | None = None,
     pair_by: PairBy | None = None,
@@ -94,6 +95,7 @@ def compare(
     max: Mapping[str, float] | None = None,
     tolerance: Mapping[str, float] | None = None,
     fail_on_regression: bool = False,
+    gate_on: GateOn = "value",
     gate_slices: bool = False,
     from_: str | None = None,
     datasets: PathLike | None = None,

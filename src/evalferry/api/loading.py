@@ -55,7 +55,7 @@ def warn_if_nothing_pooled(tables: list[Table], by: str | None) -> None:
 def _check_baseline(loader: Loader, request: Request) -> None:
     """Refuse a misspelt baseline before the runs are read, where their labels are known that early."""
     baseline = request.baseline
-    if baseline is None or "=" in baseline or request.by or request.together:
+    if baseline is None or "=" in baseline or request.by or request.worst_over or request.together:
         return
     labels = loader.labels()
     if labels and not any(baseline == label or str(baseline).startswith(f"{label} ") for label in labels):

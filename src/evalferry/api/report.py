@@ -65,6 +65,8 @@ def report(
     sheets = [Path(path) for path in as_list(labels)]
     if grader is not None and not sheets:
         raise usage_error("--grader needs --labels SHEET")
+    if sheets and options.get("worst_over") is not None:
+        raise usage_error("--labels cannot be used with --worst-over, since people label single attempts")
     Output().rehearse(Path(out))
     with progress.step("comparing", 0, 2):
         request, loader, tables = loaded = load(paths, **options)

@@ -3,7 +3,9 @@
 In these cases `benchmarks/calibration.py` finds that an interval may hold the truth less than 93% of the time.
 """
 
-from evalferry.stats.classification import Confusion, Floats
+import numpy as np
+
+from evalferry.stats.classification import Confusion, Floats, Ints
 from evalferry.stats.mean_intervals import skewness
 
 FEW_CLUSTERS = 15
@@ -35,6 +37,12 @@ def rough_cells(counts: Confusion) -> str | None:
 
 def rough_clusters(count: float, items: str = "clusters") -> str | None:
     return _only(round(count), items) if count < FEW_CLUSTERS else None
+
+
+def is_in_few_clusters(shares: Floats, cluster: Ints) -> bool:
+    """Whether there are under 10 clusters, or a rate's events or its non-events all lie in 1 to 4 of them."""
+    with_events, with_others = (len(np.unique(cluster[some])) for some in (shares > 0, shares < 1))
+    return len(np.unique(cluster)) < 2 * _FEW_EVENTS or 0 < min(with_events, with_others) < _FEW_EVENTS
 
 
 def rough_mean(values: Floats, items: str = "scores") -> str | None:

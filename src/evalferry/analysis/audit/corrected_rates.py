@@ -286,7 +286,12 @@ def _for_gates(figures: RunFigures, labelled: int, rate: Estimate, flag_is_good:
     passed = (
         rate
         if flag_is_good or rate.value is None
-        else Estimate(1 - rate.value, bounds=rate.bounds and [1 - one for one in rate.bounds[::-1]])
+        else Estimate(
+            1 - rate.value,
+            low=None if rate.high is None else 1 - rate.high,
+            high=None if rate.low is None else 1 - rate.low,
+            bounds=rate.bounds and [1 - one for one in rate.bounds[::-1]],
+        )
     )
     return structs.replace(
         figures, counts=figures.counts | {"labelled": labelled}, metrics={"flag_rate": rate, "pass_rate": passed}

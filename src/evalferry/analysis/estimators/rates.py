@@ -9,8 +9,9 @@ from evalferry.analysis.samples import Sample
 from evalferry.model.runs import Floats, Run
 from evalferry.stats.clusters import Spread
 from evalferry.stats.intervals import Interval, clustered_difference, paired_difference
+from evalferry.stats.limits import widened_if_rare
 from evalferry.stats.significance import mcnemar, sign_flip
-from evalferry.stats.small_samples import rough_clusters, rough_share
+from evalferry.stats.small_samples import is_in_few_clusters, rough_clusters, rough_share
 
 
 class Shares(Estimator):
@@ -42,8 +43,8 @@ class Shares(Estimator):
             few = f"few {self._outcomes[found.value > 0.5]} in {size:,} {items}" if rough else None
             rough = rough_clusters(size, items) or few
         if spread := sample.spread():
-            found = spread.rate(found.value, sample.attempt_count).hull(found)
-            if not rough and rough_share(found.value, round(spread.effective)):
+            found = widened_if_rare(spread.rate(found.value, sample.attempt_count)).hull(found)
+            if not rough and is_in_few_clusters(sample.values, np.asarray(sample.cluster)[sample.scored]):
                 rough = f"too few clusters ({spread.clusters:,})"
         return Found(*found, bounds, rough, spread)
 
