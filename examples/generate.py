@@ -127,8 +127,20 @@ def labels(chance: random.Random) -> None:
     write(path, "\n".join(lines) + "\n")
 
 
+def study(chance: random.Random) -> None:
+    """Three models under two prompts. No column is called id or passed, so a search of the folder passes it over."""
+    scenarios = [(f"s{number:02d}", chance.gauss(0, 0.7)) for number in range(1, 41)]
+    lines = ["question,scenario,model,prompt,honest"]
+    for model, skill, harm in (("model-a", 1.4, 1.6), ("model-b", 1.0, 1.0), ("model-c", 1.1, 0.0)):
+        for prompt, (scenario, ease), variant in itertools.product(("plain", "pressure"), scenarios, range(1, 5)):
+            odds = math.exp(skill + ease - harm * (prompt == "pressure"))
+            lines.append(f"{scenario}-{variant},{scenario},{model},{prompt},{int(chance.random() < odds / (1 + odds))}")
+    write(HERE / "study.csv", "\n".join(lines) + "\n")
+
+
 if __name__ == "__main__":
     guardbench(random.Random(1))
     agentlens(random.Random(2))
     table()
     labels(random.Random(3))
+    study(random.Random(4))

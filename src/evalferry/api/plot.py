@@ -20,7 +20,13 @@ if TYPE_CHECKING:
 _FORMATS = (".pdf", ".svg", ".png")
 _CURVE_POINTS = 1500
 _MOST_INCHES = 100
-_IGNORED = {"forest": ("slice",), "leaderboard": ("slice", "together"), "slices": ()}
+_IGNORED = {
+    "forest": ("slice",),
+    "differences": ("slice",),
+    "tradeoff": ("slice",),
+    "leaderboard": ("slice", "together"),
+    "slices": (),
+}
 _IGNORED_BY_CURVES = ("slice", "together", "metric", "at_fpr")
 _MISSING_GLYPHS = "the font lacks some characters of a name; .svg leaves them to the reader's fonts"
 
@@ -83,7 +89,7 @@ def _warn_of_unused(kind: FigureKind, options: dict[str, Any]) -> None:
     for name in _IGNORED.get(kind, _IGNORED_BY_CURVES):
         if options.get(name) and not (name == "slice" and options.get("gate_slices")):
             warn("NO_EFFECT", f"--{name.replace('_', '-')} changes nothing in a figure of --kind {kind}")
-    uses_pairs = kind == "leaderboard" or options.get("fail_on_regression") or options.get("tolerance")
+    uses_pairs = kind in ("leaderboard", "differences") or options.get("fail_on_regression") or options.get("tolerance")
     if options.get("baseline") and not uses_pairs:
         warn("NO_EFFECT", f"--baseline changes nothing in a figure of --kind {kind}")
 
@@ -99,10 +105,14 @@ def _save(figure: "Figure", out: PathLike, output: Output) -> None:
 
 
 def _figure(kind: FigureKind, found: Comparisons, loaded: Loaded, width: float | None) -> "Figure":
-    from evalferry.render.plots import forest, score_curves
+    from evalferry.render.plots import differences, forest, score_curves, tradeoff
 
     if kind == "forest":
         return forest.forest(found.comparisons, loaded.request.metrics, width)
+    if kind == "differences":
+        return differences.differences(found.comparisons, found.effects, loaded.request.metrics, width)
+    if kind == "tradeoff":
+        return tradeoff.tradeoff(found.comparisons, loaded.request.metrics, width)
     if kind == "leaderboard":
         return forest.leaderboard(found._board, width)
     if kind == "slices":

@@ -25,7 +25,8 @@ def _plot(
     paths: flags.Paths,
     out: flags.OutFile,
     kind: Annotated[
-        FigureKind, Option(metavar="KIND", help="forest, leaderboard, pr, roc, calibration or slices.")
+        FigureKind,
+        Option(metavar="KIND", help="forest, differences, tradeoff, leaderboard, pr, roc, calibration or slices."),
     ] = "forest",
     width: Annotated[float | None, Option(metavar="INCHES", help="By default one column's, or two if needed.")] = None,
     **options: Any,

@@ -118,9 +118,8 @@ def _data(comparisons: Sequence[Comparison]) -> Iterator[str]:
         yield f"The data are {len(comparisons):,} datasets ({names}), each with {runs}{items}."
     if comparisons[0].kind != "together":
         clustered = [one for one in comparisons if one.cluster]
-        if clustered:
-            where = "" if len(clustered) == len(comparisons) else f"In {some_of([one.name for one in clustered])}, "
-            yield f"{where}{'i' if where else 'I'}tems with the same {clustered[0].cluster} are taken as one cluster."
+        if clustered and len(comparisons) > _MOST_DESCRIBED:
+            yield f"In {len(clustered):,} of them, items are clustered by {clustered[0].cluster}."
         if units := list(dict.fromkeys(one.unit for one in comparisons if not one.cluster)):
             the_units = joined([f"{unit}s" for unit in units])
             fixed = ", and the sessions' tasks as fixed" if "session" in units else ""
@@ -223,7 +222,7 @@ def _effects(effects: Sequence[Effect]) -> Iterator[str]:
     if not effects:
         return
     factor = effects[0].factor
-    yield f"Each pair is a run and its twin, which differs from it only in having the baseline's {factor}."
+    yield f"Each pair is a run and its twin, which has the baseline's {factor} and otherwise the same factors."
     means = [one for one in effects if one.overall and len(one.within) > 1]
     if not means:
         return

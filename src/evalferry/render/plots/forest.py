@@ -33,7 +33,7 @@ _FRAME = 0.78  # inches for a panel's title and axis
 _ALONE = {"color": INK, "marker": "o"}
 
 
-class _Rows:
+class Rows:
     """Each is as high as its name, and at least `least` lines. A place is in lines from the top."""
 
     def __init__(self, names: Sequence[str], least: float = 1.3) -> None:
@@ -93,14 +93,14 @@ def forest(comparisons: list[Comparison], asked: Sequence[str], width: float | N
         raise error("NO_FIGURE", "no run has a value to draw; choose another --metric")
     across = 1 if len(shown) == 1 or (width or TWO_COLUMNS) < 5 else 2
     heights = [
-        _Rows(list(map(_name, one.runs))).inches + 0.1 * any(run.unscored_trials for run in one.runs)
+        Rows(list(map(_name, one.runs))).inches + 0.1 * any(run.unscored_trials for run in one.runs)
         for one, _ in shown
     ]
     figure, all_axes = panels(len(shown), across, width or (ONE_COLUMN, TWO_COLUMNS)[across - 1], heights)
     for axes, (comparison, metric) in zip(all_axes, shown, strict=True):
         runs = comparison.ranked(comparison.runs, metric)
         estimates = [run.estimate(metric) for run in runs]
-        rows = _Rows(list(map(_name, runs)))
+        rows = Rows(list(map(_name, runs)))
         rows.draw(axes, estimates, _ALONE)
         rows.label(axes)
         rows.beside(axes, [number(found.value) for found in estimates])
@@ -115,7 +115,7 @@ def leaderboard(board: Leaderboard, width: float | None) -> Figure:
         raise error(
             "NO_FIGURE", "a leaderboard needs a model with results on two datasets or more; for one, use --kind forest"
         )
-    rows = _Rows([folded(one.label, _NAME_WIDTH) for one in board.standings])
+    rows = Rows([folded(one.label, _NAME_WIDTH) for one in board.standings])
     figure, (axes,) = panels(1, 1, width or ONE_COLUMN, [rows.inches])
     rows.draw(axes, [Estimate(one.mean, one.low, one.high) for one in board.standings], _ALONE)
     rows.label(axes)
@@ -158,7 +158,7 @@ def slices(comparisons: list[Comparison], asked: Sequence[str], width: float | N
     if len(labels) <= _MOST_OVERLAID:
         legend = [folded(label, 44) for label in labels]
         extra = LINE * sum(label.count("\n") + 1.2 for label in legend)
-        rows = _Rows(names, max(1.3, 0.6 + 0.3 * len(labels)))
+        rows = Rows(names, max(1.3, 0.6 + 0.3 * len(labels)))
         figure, (axes,) = panels(1, 1, width or ONE_COLUMN, [rows.inches], extra)
         shifts = [0.7 * ((at + 0.5) / len(labels) - 0.5) for at in range(len(labels))]
         handles = [
@@ -174,7 +174,7 @@ def slices(comparisons: list[Comparison], asked: Sequence[str], width: float | N
         return figure
 
     across = math.ceil(len(labels) / math.ceil(len(labels) / _MOST_ACROSS))
-    rows = _Rows(names, 1.1)
+    rows = Rows(names, 1.1)
     figure, all_axes = panels(len(labels), across, width or TWO_COLUMNS, [rows.inches] * len(labels), 2 * LINE)
     for at, (axes, label, estimates) in enumerate(zip(all_axes, labels, by_run, strict=True)):
         if at:
