@@ -17,7 +17,7 @@ FlagMeans = Literal["bad", "good"]
 Roles = Literal["user", "alternate"]
 SystemTurns = Literal["drop", "user"]
 Format = Literal["table", "json", "markdown", "latex", "csv"]
-FigureKind = Literal["forest", "leaderboard", "pr", "roc", "calibration", "slices"]
+FigureKind = Literal["forest", "leaderboard", "pr", "roc", "calibration", "slices", "differences", "tradeoff"]
 # Who takes a source's option: every command that reads runs; also `table`, which writes rows; or `export` alone.
 Scope = Literal["runs", "rows", "documents"]
 

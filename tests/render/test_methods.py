@@ -83,3 +83,16 @@ def test_a_changed_file_and_a_frame_have_no_digest(tmp_path):
     os.utime(path, (1, 1))
     assert found.to_dict()["provenance"]["inputs"] == [{"path": path, "sha256": None}]
     assert evalferry.compare(rows()).to_dict()["provenance"]["inputs"] == [{"path": "data", "sha256": None}]
+
+
+def test_an_audit_has_both_and_lists_its_sheet():
+    found = answer("audit", EXAMPLES / "agentlens", "--labels", EXAMPLES / "labels.csv")
+    assert all(one in found["methods"] for one in ("30 of its 35 verdicts", "Jeffreys", "1 item without a verdict"))
+    assert found["provenance"]["options"] == {"labels": [str(EXAMPLES / "labels.csv")]}
+    assert found["provenance"]["inputs"][-1]["path"] == str(EXAMPLES / "labels.csv")
+
+
+def test_effects_name_their_tests():
+    options = {"id_from": "question", "passed_from": "honest", "factor_from": "prompt", "baseline": "prompt=plain"}
+    methods = evalferry.compare(EXAMPLES / "study.csv", **options).methods
+    assert all(one in methods for one in ("mean of 3 differences", "each case out of all runs", "Hotelling"))

@@ -1,7 +1,7 @@
 """`evalferry.audit`: a blind sheet for people to label, and what their labels say."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +17,14 @@ from evalferry.api.audit_sheets import labelled_benches
 from evalferry.api.compare import gate_checks
 from evalferry.api.keywords import keywords_of
 from evalferry.api.loading import Loaded, load_tables, warn_if_nothing_pooled
+from evalferry.api.provenance import Provenance, provenance_of
 from evalferry.diagnostics import Diagnostic, current_log, error, plural, public, show, usage_error, warn
 from evalferry.files.output import Output
 from evalferry.files.sheets import check_replaceable
 from evalferry.model.cases import UNKNOWN
 from evalferry.options import PathLike, Paths, as_list, whole
 from evalferry.render.blocks import Block
+from evalferry.render.methods import audit_methods
 from evalferry.render.question_blocks import audit_blocks
 from evalferry.render.question_verdicts import audit_findings
 from evalferry.sources.discovery import Inputs
@@ -37,6 +39,12 @@ class Audits(Answer):
     audits: list[Audit]
     gates: list[GateCheck]
     warnings: list[Diagnostic]
+    _request: Request = field(default_factory=Request, compare=False)
+    _provenance: Provenance | None = field(default=None, compare=False)
+
+    @property
+    def methods(self) -> str:
+        return audit_methods(self.audits, self._request)
 
     def rows(self) -> list[dict[str, Any]]:
         """A row for each figure of each run, and for each pair one with `against` and the corrected difference."""
@@ -152,7 +160,12 @@ def audit(
     audits, comparisons = zip(*(audit_of(bench, request, is_simple=not sheets) for bench in benches), strict=True)
     loaded = Loaded(request=request, loader=loader, tables=tables)
     gates = gate_checks(list(comparisons), loaded, absences([bench.table for bench in benches]))
-    return Audits(audits=list(audits), gates=gates, warnings=current_log().so_far())
+    provenance = provenance_of(
+        loader, request, sheets=sheets, labels=sheets or None, grader=grader, label_from=options.get("label_from")
+    )
+    return Audits(
+        audits=list(audits), gates=gates, warnings=current_log().so_far(), _request=request, _provenance=provenance
+    )
 
 
 def _check_names(benches: list[Bench], request: Request) -> None:

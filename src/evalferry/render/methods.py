@@ -55,7 +55,7 @@ def comparison_methods(
 
 
 def audit_methods(audits: Sequence[Audit], request: Request) -> str:
-    return " ".join([*audit_sentences(audits, request), _VERSION])
+    return " ".join([*audit_sentences(audits, request), *_gates(request), _VERSION])
 
 
 def audit_sentences(audits: Sequence[Audit], request: Request) -> Iterator[str]:
@@ -65,6 +65,14 @@ def audit_sentences(audits: Sequence[Audit], request: Request) -> Iterator[str]:
             f"The judge {audit.judge} was audited on {audit.name}: {labelled:,} of its {plural(scored, 'verdict')} "
             f"in {plural(len(audit.runs), 'run')} had a reference label, which is taken as true."
         )
+        if people := audit.labellers:
+            yield (
+                f"Of {plural(len(people.names), 'labeller')}, the majority's label counts unless an adjudicator gave "
+                f"one{f'; a tie ({len(people.ties):,} here) counts as half a flag' if people.ties else ''}."
+            )
+            if people.kappa is not None:
+                mean = ", as a mean over their pairs," if len(people.names) > 2 else ""
+                yield f"Their Cohen's kappa{mean} is {people.kappa:.2f} on {plural(people.shared, 'shared item')}."
     yield from _pooling(request)
     runs = [run for audit in audits for run in audit.runs]
     if any(run.corrected.value is not None for run in runs):
@@ -248,7 +256,10 @@ def _leaderboard(board: Leaderboard) -> Iterator[str]:
 
 def _gates(request: Request) -> Iterator[str]:
     if getattr(request, "gate_on", None) == "interval" and (request.min or request.max):
-        yield "A bound counts as met only if it holds at the far end of the interval."
+        yield (
+            "A bound counts as met only if it holds at the far end of the interval, or for a proportion at its exact "
+            "binomial limit if that is farther."
+        )
     if request.tolerance:
         yield "A tolerance counts as met only if the difference's interval rules out a loss of that size."
 

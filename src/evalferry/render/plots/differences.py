@@ -41,7 +41,12 @@ def differences(
     if not shown:
         raise error("NO_FIGURE", "there is no difference to draw; this figure needs two runs on the same cases")
     across = 1 if len(shown) == 1 or (width or TWO_COLUMNS) < 5 else 2
-    layouts = [Rows([row.name for row in panel.rows], least=1.5 if panel.comparison.twins or panel.comparison.baseline else 2.7) for panel in shown]
+    layouts = [
+        Rows(
+            [row.name for row in panel.rows], least=1.5 if panel.comparison.twins or panel.comparison.baseline else 2.7
+        )
+        for panel in shown
+    ]
     heights = [rows.inches + LINE * (2 + panel.title.count("\n")) for rows, panel in zip(layouts, shown, strict=True)]
     figure, all_axes = panels(len(shown), across, width or (ONE_COLUMN, TWO_COLUMNS)[across - 1], heights)
     for axes, rows, (comparison, metric, title, found) in zip(all_axes, layouts, shown, strict=True):

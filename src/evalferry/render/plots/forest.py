@@ -93,8 +93,7 @@ def forest(comparisons: list[Comparison], asked: Sequence[str], width: float | N
         raise error("NO_FIGURE", "no run has a value to draw; choose another --metric")
     across = 1 if len(shown) == 1 or (width or TWO_COLUMNS) < 5 else 2
     heights = [
-        Rows(list(map(_name, one.runs))).inches + 0.1 * any(run.unscored_trials for run in one.runs)
-        for one, _ in shown
+        Rows(list(map(_name, one.runs))).inches + 0.1 * any(run.unscored_trials for run in one.runs) for one, _ in shown
     ]
     figure, all_axes = panels(len(shown), across, width or (ONE_COLUMN, TWO_COLUMNS)[across - 1], heights)
     for axes, (comparison, metric) in zip(all_axes, shown, strict=True):
