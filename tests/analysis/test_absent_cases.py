@@ -29,6 +29,7 @@ def test_a_partial_run_of_unknown_size_leaves_everything_open():
     assert (answer.gates[-1].status, answer.gates[-1].reason[:18]) == ("failed", "the run is partial")
 
 
+@pytest.mark.allows("BLANK_LABEL")
 def test_a_case_without_a_label_may_be_of_either_class():
     run = table_of({"a": [*SCORES, 0.9, 0.9]}, label=[*LABEL, None, None]).runs[0]
     labels, ends = [*LABEL, 1, 1, 0, 0], ([*SCORES, 0, 0, 1, 1], [*SCORES, 1, 1, 0, 0])

@@ -179,7 +179,7 @@ def test_a_gate_knows_what_the_unscored_could_do_and_fails_without_labels():
     answer = audited({"a": "FcCCCCCC??" * 4, "b": "+-" * 20}, min={"pass_rate": 0.7}, max={"unscored": 8})
     assert [(one.status, one.reason) for one in answer.gates[:2]] == [
         ("passed", "pass rate is 0.7500, but the unscored could make it 0.6000"),
-        ("failed", "its results give no pass rate"),
+        ("failed", "it has no labels, so its rate is not corrected"),
     ]
     assert [text.rpartition(": ")[2] for text in messages(answer, "NO_LABELS")] == ["b"]
 

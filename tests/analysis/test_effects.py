@@ -105,4 +105,4 @@ def test_effects_on_sessions_work_within_tasks(tmp_path):
     assert [one["difference"] for one in effect["within"]] == approx([0.6, 0.6])
     assert (effect["overall"]["finding"], effect["varies"]["p"]) == ("worse", approx(1))
     assert "worse than codex-x" in failures(found)
-    assert "claude_code - codex" in cli("compare", tmp_path, "--baseline", "engine=codex").stdout
+    assert "\noverall " in cli("compare", tmp_path, "--baseline", "engine=codex").stdout

@@ -76,7 +76,7 @@ class Source(ABC):
         """The writer of its documents, or None if it makes its own result sets."""
         if type(self).result_sets is not Source.result_sets:
             return None
-        writer: RunWriter = late("evalferry.sources.generic.run_writer:RunWriter")(self)
+        writer: RunWriter = late("evalferry.sources.generic.run_writer:RunWriter")(self.path, self.runs)
         return writer
 
     @abstractmethod

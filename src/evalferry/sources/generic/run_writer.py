@@ -1,11 +1,10 @@
 """The one writer: any source's runs as an EvalPort suite and result sets. `run_reader` reads them back."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
@@ -44,9 +43,6 @@ from evalferry.sources.guardrail.suites import HANDLER
 from evalferry.sources.missing import Missing
 from evalferry.sources.shared_options import WriterOptions
 
-if TYPE_CHECKING:
-    from evalferry.sources.contract import Source
-
 _BATCH = 1000
 _EVIDENCE_BATCH = 50_000  # a source may pass over its file for each batch, so these are large
 _NO_EVIDENCE = Evidence()
@@ -58,8 +54,8 @@ class RunWriter:
     The suite has the cases of all runs on the first run's dataset, each with the input that it first had.
     """
 
-    def __init__(self, source: "Source") -> None:
-        self._source = source
+    def __init__(self, path: Path, runs: Callable[[], Iterator[Run]]) -> None:
+        self._path, self._read_runs = path, runs
         self.options = WriterOptions()
         self._has_texts = True
         self._fields, self._digests = cache(self._fields_of), cache(Cases.input_digests)
@@ -91,7 +87,7 @@ class RunWriter:
                 yield [_case(one, prompts.get(one), listed[one], metadata[one]) for one in ids[start : start + _BATCH]]
 
         head = new_suite(id=self.options.suite_id or name, name=name, graders=graders)
-        return SuiteStream(head, batches, str(self._source.path))
+        return SuiteStream(head, batches, str(self._path))
 
     def result_sets(self) -> Iterator[ResultStream]:
         of_suite = self._listed(self._members)
@@ -112,7 +108,7 @@ class RunWriter:
         """The runs, and the error that ended their reading, if one did."""
         runs, missing = [], Missing(self.options.missing)
         try:
-            for run in self._source.runs():
+            for run in self._read_runs():
                 _name(run)
                 if missing:
                     blank_run(run, missing)
@@ -144,7 +140,7 @@ class RunWriter:
 
     def _fields_of(self, cases: Cases) -> dict[str, Sequence[object]]:
         columns = {name: cases.fields.column(name) for name in cases.fields.names()}
-        return public_fields({name: one for name, one in columns.items() if one is not None}, self._source.path)
+        return public_fields({name: one for name, one in columns.items() if one is not None}, self._path)
 
     def _shared_metadata(self) -> dict[str, Metadata]:
         """Each case's label, and the fields on which all runs agree. Each result holds its own fields too."""
@@ -207,7 +203,7 @@ class RunWriter:
             return run.started, "recorded"
         if self.options.start:
             return self.options.start, "given"
-        for path in (Path(run.origin), self._source.path):
+        for path in (Path(run.origin), self._path):
             with suppress(OSError):
                 return modified_at(path), "file modification time"
         return now(), "time of conversion"

@@ -226,7 +226,7 @@ class TableFinder(Finder):
                 dict(headers), ["id", *missing] if layouts[0].id is None and "id" not in missing else missing
             )
         parts = [Part(table, layout, name, files) for (table, name, files), layout in zip(named, layouts, strict=True)]
-        if len(options.labellers or ()) < 2:
+        if options.labellers is None:  # an audit expects most rows to have no label
             warn_of_blank_labels(parts)
         datasets = datasets_of(parts, by_id=options.pair_by == "id")
         warn_of_shards(datasets)
