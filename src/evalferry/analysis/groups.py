@@ -3,11 +3,12 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from itertools import takewhile
 from pathlib import PurePath
 
 from evalferry.analysis.identity import CaseSet, case_sets
-from evalferry.analysis.setting_excerpts import shorten_settings
+from evalferry.analysis.run_labels import label_now as label_now
+from evalferry.analysis.run_labels import tell_apart
+from evalferry.analysis.setting_excerpts import shorten_factors, shorten_settings
 from evalferry.analysis.shards import whole_runs
 from evalferry.analysis.tasks import share_tasks
 from evalferry.diagnostics import some_of, warn, warn_of
@@ -29,7 +30,8 @@ def grouped(runs: Sequence[Run], pair_by: PairBy | None = None) -> list[Members]
     is_renumbered = any(name != source.case for run in runs for name, source in run.source_ids.items())
     if pair_by == "input" and not is_renumbered and not all(run.group for run in runs):
         warn("NO_EFFECT", "--pair-by input changes nothing here: no input has another id in another run")
-    _tell_apart([run for _, members in groups for run in members], groups)
+    shorten_factors([run for _, members in groups for run in members if run.group is None])
+    tell_apart([members for _, members in groups])
     names: Counter[str] = Counter()
     for index, (name, members) in enumerate(groups):
         names[name] += 1
@@ -82,45 +84,3 @@ def _by_group(runs: Sequence[Run]) -> list[Members]:
         (group.title if uses[group.title] == 1 else f"{group.title} ({str(group.key[0])[:6]})", members[group.key])
         for group in sorted(firsts.values(), key=lambda group: group.optional)
     ]
-
-
-def label_now(label: str, runs: Sequence[Run]) -> str:
-    """The current label of the run that an earlier release labelled so; otherwise the label unchanged."""
-
-    def former_labels(run: Run) -> list[str]:
-        marks = (
-            part.removesuffix(".json").removesuffix(".results") for part in PurePath(os.path.abspath(run.origin)).parts
-        )
-        return [run.former_label, *(f"{run.former_label} ({mark})" for mark in marks)] if run.former_label else []
-
-    if any(run.label == label for run in runs):
-        return label
-    matches = {run.label for run in runs if label in former_labels(run)}
-    return matches.pop() if len(matches) == 1 else label
-
-
-def _tell_apart(runs: Sequence[Run], groups: list[Members]) -> None:
-    """Relabels runs that share a label with the first part of their paths that differs, as in "guard (old)".
-
-    A run gets the same label in every table.
-    """
-
-    def parts(run: Run) -> tuple[str, ...]:
-        return PurePath(os.fsencode(os.path.abspath(run.origin)).decode("utf-8", "replace")).parts
-
-    depths: dict[str, int] = {}
-    for _, members in groups:
-        for label, count in Counter(run.label for run in members).items():
-            if count > 1:
-                levels = zip(*(parts(run) for run in members if run.label == label), strict=False)
-                depths.setdefault(label, len(list(takewhile(lambda level: len(set(level)) == 1, levels))))
-    for run in runs:
-        if run.label in depths:
-            part = parts(run)[min(depths[run.label], len(parts(run)) - 1)]
-            run.label += f" ({part.removesuffix('.json').removesuffix('.results')})"
-    for _, members in groups:
-        seen: Counter[str] = Counter()
-        for run in members:
-            seen[run.label] += 1
-            if seen[run.label] > 1:
-                run.label += f" #{seen[run.label]}"

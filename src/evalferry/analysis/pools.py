@@ -43,9 +43,8 @@ def pools_of(runs: list[Run], by: str) -> dict[str, list[Run]]:
 
 def pooled(label: str, runs: list[Run], by: str) -> Run:
     first, rival = runs[0], runs[0].factors.get(by) or label
-    if len(runs) == 1:
-        return replace(first, label=label, rival=rival)
-    return replace(concatenated(runs), label=label, rival=rival)
+    factors = {by: first.factors[by]} if by in first.factors else {}
+    return replace(first if len(runs) == 1 else concatenated(runs), label=label, rival=rival, factors=factors)
 
 
 def concatenated(runs: list[Run]) -> Run:

@@ -6,6 +6,7 @@ from evalferry.model.inputs import shared_start
 from evalferry.model.runs import SYSTEM_PROMPT, Run
 
 _WIDTH = 50
+_LONGEST_FACTOR = 80
 _LEAD = 15  # characters shown before the first that differs
 
 
@@ -16,6 +17,16 @@ def shorten_settings(runs: Sequence[Run]) -> None:
             run.factors = {**run.factors, SYSTEM_PROMPT: prompts[text]}
             if run.controls.get("system prompt") == text:
                 run.controls = {**run.controls, "system prompt": prompts[text]}
+
+
+def shorten_factors(runs: Sequence[Run]) -> None:
+    """Cuts down each factor's values that are too long for a label, unless a label has them already."""
+    for key in {key for run in runs for key in run.factors} - {"model", "column"}:
+        having = [run for run in runs if key in run.factors and f"{key}={run.factors[key]}" not in run.label]
+        texts = {text for run in having if len(text := run.factors[key]) > _LONGEST_FACTOR or "\n" in text}
+        short = excerpts(texts)
+        for run in having:
+            run.factors = {**run.factors, key: short.get(run.factors[key], run.factors[key])}
 
 
 def excerpts(texts: Collection[str]) -> dict[str, str]:

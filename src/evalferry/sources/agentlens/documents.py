@@ -81,6 +81,7 @@ def result_set_of(run: Run, options: Options) -> ResultStream:
     metadata[keys.TASKS] = {session.task: session.prompt for session in run.sessions if session.task}
     if run.config:
         own = {session.case: session.own_system_prompt for session in run.sessions if session.own_system_prompt}
+        metadata[keys.TAGS] = _described(run).get("tags") or []
         metadata[keys.SYSTEM_PROMPTS] = {"run": run.config.system_prompt or "", "sessions": own}
     metadata[keys.SESSIONS] = msgspec.to_builtins(session_entries(run))
 

@@ -1,6 +1,7 @@
 """An AgentLens result set as a run. The unit is the session; turns are never paired, since trajectories differ."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
@@ -34,6 +35,7 @@ from evalferry.sources.agentlens.transcripts import transcript_in
 from evalferry.sources.generic.shelf import Document
 
 UNKNOWN_TASK = "unknown"
+_TAKEN_FACTORS = ("model", "engine", "provider", "hypothesis", "session_mode", "judge", "column", SYSTEM_PROMPT)
 _NAME_WIDTH = 40
 _JUDGE_DOWN = 0.2  # the share of failed calls that is worth a warning
 
@@ -68,6 +70,7 @@ class _Facts(Struct, rename=lambda name: keys.AGENTLENS + name):
     tasks: dict[str, str] = {}
     system_prompts: _SystemPrompts | None = None
     missing_sessions: list[str] = []
+    tags: list[str] | None = None
 
 
 def recorded(head: ResultSet, options: Options) -> Mapping[str, object] | None:
@@ -132,6 +135,8 @@ def run_of(
     run.partial = bool(reserved(head.metadata, PARTIAL)) and not run.lacks
     named = {name: getattr(facts, name) for name in ("engine", "provider", "hypothesis", "session_mode")}
     run.factors = {name: value for name, value in {"model": head.model, **named, "judge": judge.model}.items() if value}
+    if facts.tags is not None:
+        run.factors = {**run.factors, **_tag_factors(facts.tags)}
     run.variant = _variant(facts.replay)
     run.controls = {
         "judge model": str(judge.model),
@@ -145,6 +150,16 @@ def run_of(
         run.factors, run.controls = {**run.factors, SYSTEM_PROMPT: text}, {"system prompt": text, **run.controls}
     run.evidence = partial(_evidence, document.reopen, sessions, folder, judge.include_reasoning is not False)
     return run
+
+
+def _tag_factors(tags: list[str]) -> dict[str, str]:
+    """A factor for each key of `key=value` and `key:value` tags, and `tags` for the plain ones together."""
+    values: dict[str, list[str]] = {"tags": []}
+    for tag in sorted(set(tags)):
+        pair = re.fullmatch(r"\s*([\w.-]+)\s*[=:]\s*(\S.*)", tag)
+        key, value = pair.groups() if pair else ("tags", tag)
+        values.setdefault(f"tag.{key}" if key in _TAKEN_FACTORS else key, []).append(value)
+    return {key: "+".join(some) or "none" for key, some in values.items()}
 
 
 def _tasks(facts: _Facts, sessions: list[SessionEntry]) -> tuple[Cases, Ints]:

@@ -10,7 +10,19 @@ import numpy as np
 
 from evalferry.diagnostics import plural, show, some_of
 from evalferry.model.cases import Cases, Fields, Prompt
-from evalferry.model.runs import ABSENT, FAILED, OUTCOMES, PASSED, UNSCORED, Evidence, Ints, Measure, Remark, Run
+from evalferry.model.runs import (
+    ABSENT,
+    FAILED,
+    OUTCOMES,
+    PASSED,
+    SYSTEM_PROMPT,
+    UNSCORED,
+    Evidence,
+    Ints,
+    Measure,
+    Remark,
+    Run,
+)
 from evalferry.sources.garak.entries import attempts_at, text_of
 from evalferry.sources.garak.report import Report, Scores
 
@@ -56,7 +68,7 @@ def run_of(report: Report) -> Run:
         run_id=f"garak-{content.hexdigest()[:16]}",
         attempt=_attempt_numbers(case),
         partial=bool(gaps),
-        factors={"model": label},
+        factors={"model": label, SYSTEM_PROMPT: report.setup.system_prompt or "none"},
         controls={"system prompt": report.setup.system_prompt or "none"},
         evidence=partial(_evidence, report, measures),
         headline="fail_rate",

@@ -32,6 +32,7 @@ from evalferry.evalport.timestamps import moment
 from evalferry.model.cases import UNKNOWN, Cases, Prompt
 from evalferry.model.runs import ABSENT, PASSED, UNSCORED, Evidence, Measure, Remark, Run, SourceId
 from evalferry.sources.generic.grades import Grades, digests_in
+from evalferry.sources.generic.privacy import without_addresses
 from evalferry.sources.generic.run_facts import TrialFacts, facts_in
 from evalferry.sources.generic.shelf import Document, DocumentFields, SuiteAtHand
 
@@ -193,7 +194,9 @@ def _factors(head: ResultSet, tool: str) -> dict[str, str]:
         **extra,
         **{key: metadata.get(key) for key in keys_of(metadata, tool)},
     }
-    return {name: str(value) for name, value in named.items() if isinstance(value, str | int | float)}
+    plain = {name: str(value) for name, value in named.items() if isinstance(value, str | int | float)}
+    public: dict[str, str] = without_addresses(plain)  # since labels and answers show them
+    return public | ({"model": plain["model"]} if "model" in plain else {})
 
 
 def _prompts(suite: Callable[[], SuiteAtHand | None], wanted: Collection[str]) -> dict[str, Prompt]:
