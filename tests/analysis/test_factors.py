@@ -39,6 +39,7 @@ def test_a_column_of_conditions_survives_an_export(shared, tmp_path):
     evalferry.export(path, factor_from=["attack"], out=tmp_path / "out")
     for runs in (runs_of(path, factor_from=["attack"]), runs_of(tmp_path / "out")):
         assert sorted(runs) == ["m, attack=direct", "m, attack=encoding", "m, attack=roleplay"]
+        assert runs["m, attack=direct"].factors == {"model": "m", "attack": "direct"}
         assert runs["m, attack=direct"].metrics["pass_rate"].value == pytest.approx(0.85)
 
 
@@ -61,6 +62,7 @@ def test_the_fewest_factors_name_runs_in_any_order_and_former_labels_work(tmp_pa
     ]
     assert set(runs_of(*paths)) == set(runs_of(*paths[::-1])) == {"m, defence=on", "m, defence=off"}
     assert evalferry.compare(paths, baseline="m (off)").comparisons[0].baseline == "m, defence=off"
-    assert set(runs_of(*paths, by="defence")) == {"on", "off"}
+    assert "api_key" not in runs_of(*paths)["m, defence=on"].factors
+    assert [run.factors for run in runs_of(*paths, by="defence").values()] == [{"defence": "on"}, {"defence": "off"}]
     with pytest.raises(evalferry.EvalferryError, match="defence"):
         runs_of(*paths, by="defense")

@@ -12,6 +12,7 @@ from evalferry.analysis.estimators.curves import OperatingPoints
 from evalferry.analysis.metric_selection import Choice, applies, is_defined
 from evalferry.analysis.request import Request
 from evalferry.analysis.results import Estimate, Finding, GraderCounts, Pair, RunFigures
+from evalferry.analysis.run_labels import shown_factors
 from evalferry.analysis.samples import Samples
 from evalferry.analysis.tables import Table
 from evalferry.model.runs import ABSENT, FAILED, PASSED, SKIPPED, UNSCORED, Run
@@ -134,6 +135,7 @@ def _counted(table: Table, run: Run, choice: Choice) -> RunFigures:
     figures = RunFigures(
         run.label, unit=unit, scored=scored, unscored=unscored, metrics={}, counts=counts, incomplete=run.partial
     )
+    figures.factors = shown_factors(run, table.runs)
     if run.is_classifier:
         flags = np.asarray(measure.flagged)[measure.scored] == 1
         counts |= Confusion.of(flags == (measure.outcome[measure.scored] == PASSED), flags)._asdict()

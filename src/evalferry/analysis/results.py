@@ -56,7 +56,7 @@ class RunFigures(Struct):
     `at_fpr` is the first of `at_fprs`. `rough` names the metrics whose interval may be too narrow, and
     `rough_because` gives each one's cause. `interval_methods` names how each metric's interval was made.
     `short_of_attempts` counts, for a metric in K attempts, the cases with fewer scored. `oddity` says what a guardrail
-    does that suggests a misread score.
+    does that suggests a misread score. `factors` has the model, and the factors that vary within the table.
     """
 
     label: str
@@ -74,6 +74,7 @@ class RunFigures(Struct):
     rough: list[str] = []
     short_of_attempts: dict[str, int] = {}
     oddity: str | None = None
+    factors: dict[str, str] = {}
     rough_because: dict[str, str] = {}
     interval_methods: dict[str, str] = {}
 

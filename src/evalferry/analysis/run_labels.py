@@ -80,6 +80,15 @@ def _mark(part: str) -> str:
     return part.removesuffix(".json").removesuffix(".results")
 
 
+def shown_factors(run: Run, table: Sequence[Run]) -> dict[str, str]:
+    """The run's model, and its factors in which the table's runs differ."""
+    return {
+        key: value
+        for key, value in sorted(run.factors.items())
+        if key == "model" or any(other.factors.get(key) != value for other in table)
+    }
+
+
 def label_now(label: str, runs: Sequence[Run]) -> str:
     """The current label of the run that an earlier release labelled so; otherwise the label unchanged."""
 
