@@ -44,6 +44,6 @@ def effects_on_sessions(chance, size, models, rate, rise):
 
 
 STUDIES = [
-    (effects, 300, {"count": [10, 20, 50, 200], "models": [2, 10], "rate": [0.02, 0.1, 0.5], "rise": [0, 0.5]}),
-    (effects_on_sessions, 300, {"size": [20, 100], "models": [2, 5], "rate": [0.05, 0.4], "rise": [0, 0.5]}),
+    (effects, 1000, {"count": [10, 20, 50, 200], "models": [2, 10], "rate": [0.02, 0.1, 0.5], "rise": [0, 0.5]}),
+    (effects_on_sessions, 1000, {"size": [20, 100], "models": [2, 5], "rate": [0.05, 0.4], "rise": [0, 0.5]}),
 ]

@@ -10,7 +10,7 @@ from scipy import stats
 import evalferry
 from helpers import agent_run, cli, compared, failures, sessions
 
-pytestmark = pytest.mark.allows("SMALL_SAMPLE", "NO_TWIN", "UNSCORED")
+pytestmark = pytest.mark.allows("SMALL_SAMPLE", "NO_TWIN", "NO_BASELINE", "UNSCORED")
 PLAIN = {"factor_from": "prompt_style", "baseline": "prompt_style=plain"}
 
 
@@ -76,7 +76,7 @@ def test_other_models_are_no_twins():
 
 def test_the_unscored_can_undo_an_overall_effect():
     frame = study({"a": 0.2, "b": 0.2}).astype({"passed": object})
-    frame.loc[((frame.prompt_style == "pressure") & (frame.id >= 120)).to_numpy(), "passed"] = None
+    frame.loc[((frame.prompt_style == "pressure") & (frame.id >= 60)).to_numpy(), "passed"] = None
     assert evalferry.compare(frame, **PLAIN).effects[0].overall.finding == "too many unscored to tell"
 
 

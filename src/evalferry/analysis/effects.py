@@ -149,7 +149,7 @@ def combined(estimator: Shares, twins: Sequence[tuple[Run, Run]], intervals: Seq
     apart = mean_of(intervals)
     spreads = [spread for pair in twins if (spread := estimator.difference_spread(*pair))]
     if len(spreads) < len(twins):  # sessions, which are each run's own
-        p = cochran(intervals)
+        p = cochran(intervals, [min(estimator.sample(run).size for run in pair) for pair in twins])
         return Combined(
             apart, p_from(apart), "mean of independent differences", Varies(p, None if p is None else "Cochran's Q")
         )

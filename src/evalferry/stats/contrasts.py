@@ -33,12 +33,16 @@ def hotelling(values: Sequence[float], spreads: Sequence[Spread]) -> float | Non
     return float(fdtrc(contrasts, units - contrasts, t_squared * (units - contrasts) / (contrasts * (units - 1))))
 
 
-def cochran(intervals: Sequence[Interval]) -> float | None:
-    """Cochran's Q, for independent estimates, with the errors that their intervals imply."""
+def cochran(intervals: Sequence[Interval], sizes: Sequence[int]) -> float | None:
+    """Cochran's Q, for independent differences of rates, each of whose smaller run has one of the `sizes`.
+
+    The errors come from their intervals. Wilson's are narrower than the error by a known factor, which is undone.
+    """
     from scipy.special import chdtrc
 
     values, errors = np.array([(one.value, (one.high - one.low) / (2 * Z)) for one in intervals]).T
     if len(intervals) < 2 or not errors.all():
         return None
+    errors *= np.sqrt(1 + (Z**2 + 1) / np.array(sizes))
     mean = np.average(values, weights=errors**-2)
     return float(chdtrc(len(intervals) - 1, np.sum(((values - mean) / errors) ** 2)))
