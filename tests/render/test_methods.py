@@ -37,6 +37,7 @@ def rows(attempts=1, lost=0):
         ),
         (["agentlens"], ["18 sessions in each run", "Mantel-Haenszel", "1 of 36 results"], ["McNemar", "Holm"]),
         (["agentlens", "--by", "engine"], ["same engine are pooled"], []),
+        (["guardbench", "--min", "recall=0.1", "--gate-on", "interval"], ["far end of the interval"], []),
         (["guardbench", "--together"], ["No difference was tested"], ["Holm"]),
     ],
 )

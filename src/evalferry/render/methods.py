@@ -139,9 +139,9 @@ def _data(comparisons: Sequence[Comparison]) -> Iterator[str]:
 
 
 def _pooling(request: Request) -> Iterator[str]:
-    if worst_over := getattr(request, "worst_over", None):
+    if request.worst_over:
         yield (
-            f"Runs that differ only in {worst_over} count as one, in which a case fails if any attempt fails under "
+            f"Runs that differ only in {request.worst_over} count as one, in which a case fails if any attempt fails under "
             "any value, and is otherwise unscored if any attempt is."
         )
     if request.by:
@@ -255,10 +255,10 @@ def _leaderboard(board: Leaderboard) -> Iterator[str]:
 
 
 def _gates(request: Request) -> Iterator[str]:
-    if getattr(request, "gate_on", None) == "interval" and (request.min or request.max):
+    if request.gate_on == "interval" and (request.min or request.max):
         yield (
             "A bound counts as met only if it holds at the far end of the interval, or for a proportion at its exact "
-            "binomial limit if that is farther."
+            "one-sided binomial limit if that is farther."
         )
     if request.tolerance:
         yield "A tolerance counts as met only if the difference's interval rules out a loss of that size."
