@@ -141,8 +141,8 @@ def _data(comparisons: Sequence[Comparison]) -> Iterator[str]:
 def _pooling(request: Request) -> Iterator[str]:
     if request.worst_over:
         yield (
-            f"Runs that differ only in {request.worst_over} count as one, in which a case fails if any attempt fails under "
-            "any value, and is otherwise unscored if any attempt is."
+            f"Runs that differ only in {request.worst_over} count as one, in which a case fails if any attempt "
+            "fails under any value, and is otherwise unscored if any attempt is."
         )
     if request.by:
         yield f"Runs with the same {request.by} are pooled into one."
