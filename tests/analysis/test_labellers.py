@@ -66,7 +66,6 @@ def test_labels_for_each_attempt_give_the_values_of_compare(frame, names):
         )
 
 
-@pytest.mark.allows("BLANK_LABEL")
 def test_an_attempts_label_is_not_lent_to_the_others(frame):
     frame["ann"] = frame["ann"].where(frame["attempt"] == 1)
     (audit,) = evalferry.audit(frame, score_from="judge", label_from="ann").audits
