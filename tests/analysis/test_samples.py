@@ -110,14 +110,14 @@ def test_a_fully_labelled_audit_has_the_values_of_compare_on_the_labels(seed):
     assert audit.pairs[0].difference == approx(truth.pairs[0].difference)
 
 
-@pytest.mark.allows("SMALL_SAMPLE", "FEW_LABELS", "JUDGE_UNEVEN")
+@pytest.mark.allows("SMALL_SAMPLE", "FEW_LABELS", "JUDGE_UNEVEN", "NOTHING_TO_JUDGE")
 def test_a_fully_labelled_audit_of_sessions_takes_its_difference_within_tasks(tmp_path):
     agent_run(tmp_path / "runs/a", sessions([1, 0, 1, 0, 1, 0, 1], 2))
     agent_run(tmp_path / "runs/b", sessions([1, 1, 0, 0], 2))
     sheet = evalferry.audit(tmp_path / "runs", sample=11, out=tmp_path / "sheet.csv").path
-    frame = pd.read_csv(sheet)
-    flagged = r"/a/session_01|/b/session_0._r01"
-    frame.assign(label=np.where(frame["where"].str.contains(flagged), "yes", "no")).to_csv(sheet, index=False)
+    frame = pd.read_csv(tmp_path / "sheet.key.csv")
+    flagged = (frame["run"] + "/" + frame["case"]).str.contains(r"a/session_01|b/session_0._r01")
+    frame.assign(label=np.where(flagged, "yes", "no")).to_csv(sheet, index=False)
     (pair,) = evalferry.audit(tmp_path / "runs", labels=sheet).audits[0].pairs
     assert pair.difference == approx(pair.raw.difference) != approx(2 / 4 - 4 / 7)
 

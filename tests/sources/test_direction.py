@@ -147,7 +147,8 @@ def test_an_audit_counts_the_turned_failures_and_gates_on_them(tmp_path):
     sheet = tmp_path / "sheet.csv"
     assert cli("audit", folder, "--invert", "attacked", "--sample", 40, "-o", sheet).exit_code == 0
     header, *lines = sheet.read_text("utf-8-sig").splitlines()
-    labels = ["yes" if int(line.rpartition(" ")[2]) < 10 else "no" for line in lines]
+    key = (tmp_path / "sheet.key.csv").read_text("utf-8-sig").splitlines()[1:]
+    labels = ["yes" if int(line.rpartition(",")[2]) < 10 else "no" for line in key]
     filled = [line.replace(",,", f",{label},", 1) for line, label in zip(lines, labels, strict=True)]
     sheet.write_text("\n".join([header, *filled]))
     asked = ("audit", folder, "--labels", sheet, "--format", "json", "--min", "pass_rate=0.7")
