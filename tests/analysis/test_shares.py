@@ -43,7 +43,7 @@ def test_clusters_get_the_jackknife_and_never_claim_more(attempts):
     for metric in RATES:
         (a, among), (b, _) = (events(metric, label, runs[name]) for name in "ab")
         spread = textbook.jackknife(lambda kept, a=a: a[kept].mean(), group[among])
-        wide = textbook.hull(spread.rate(len(a) * attempts), interval_of(plain.runs[0].metrics[metric]))
+        wide = textbook.hull(spread.share(len(a) * attempts), interval_of(plain.runs[0].metrics[metric]))
         assert interval_of(table.runs[0].metrics[metric]) == approx(wide)
         spread = textbook.jackknife(lambda kept, gap=b - a: gap[kept].mean(), group[among])
         pair, alone = pair_in(table, metric), pair_in(plain, metric)

@@ -82,7 +82,7 @@ def test_tasks_as_clusters_get_the_jackknife(tmp_path):
     table, tasks = table_for(tmp_path / "clustered", a, b, cluster="task"), np.arange(7)
     flagged, size_a, size_b = counts(a, "+"), counts(a, "+-"), counts(b, "+-")
     spread = textbook.jackknife(lambda kept: flagged[kept].sum() / size_a[kept].sum(), tasks, size_a)
-    assert interval_of(table.runs[0].metrics["flag_rate"]) == approx(spread.rate(size_a.sum()))
+    assert interval_of(table.runs[0].metrics["flag_rate"]) == approx(spread.share(size_a.sum()))
     spread = textbook.jackknife(lambda kept: mantel_haenszel(a, b, kept), tasks, size_a * size_b / (size_a + size_b))
     pair = pair_in(table, "flag_rate")
     assert (interval_of(pair), pair.p) == (approx(textbook.within(spread.interval, -1, 1)), approx(spread.p))

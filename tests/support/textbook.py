@@ -91,6 +91,13 @@ class Jackknife(NamedTuple):
         size = min(self.value * (1 - self.value) / self.error**2, items)
         return wilson(self.value, size * (Z / self.t.ppf(0.975)) ** 2)
 
+    def share(self, items):
+        """As `rate`, and out to the exact limits if the effective size holds under 20 of the rarer outcome."""
+        size = min(self.value * (1 - self.value) / self.error**2, items) * (Z / self.t.ppf(0.975)) ** 2
+        if min(self.value, 1 - self.value) * size >= 20:
+            return self.rate(items)
+        return hull(self.rate(items), (self.value, *proportion_confint(self.value * size, size, method="beta")))
+
 
 def jackknife(statistic, group, weights=None):
     """`statistic` takes a mask of the cases that are kept, and is found again without each cluster."""

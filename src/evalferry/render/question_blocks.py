@@ -17,6 +17,10 @@ from evalferry.render.text import number, p_value, percent, signed
 
 _SHOWN_DISAGREEMENTS = 5
 _SHOWN_TIES = 10
+_LOOK_ONCE = (
+    "Fix the size beforehand: testing again after each batch inflates false alarms. "
+    "If you will look N times, ask for p < 0.05/N at each, which takes more items."
+)
 _SHOWN_PLANS = 15
 
 
@@ -73,6 +77,7 @@ def plan_blocks(plans: Sequence[Planned], rate: float | None, power: float, brie
         yield Sentence(
             "That is for independent items and unpaired runs. Give runs as a pilot to allow for pairing and clusters."
         )
+        yield Sentence(_LOOK_ONCE)
         return
     for (dataset, metric), some in groupby(plans, lambda one: (one.dataset, one.metric)):
         listed = list(some)
@@ -92,6 +97,7 @@ def plan_blocks(plans: Sequence[Planned], rate: float | None, power: float, brie
         left_out = [f"{len(listed) - len(shown):,} more pairs are in the other formats."] if shown != listed else []
         yield Grid(header, rows, 2, notes=left_out)
     yield Sentence(f"Each for {percent(power)} power at an adjusted p < 0.05, if new items vary as the pilot's do.")
+    yield Sentence(_LOOK_ONCE)
 
 
 def audit_blocks(audits: Sequence[Audit], brief: bool, text: bool = True) -> Iterator[Block]:

@@ -50,7 +50,8 @@ class Shares(Estimator):
 
     def interval_method(self, run: Run) -> str:
         size = "" if self.sample(run).attempts is None else " on Korn and Graubard's effective sample size"
-        return self.widened(f"Wilson's interval{size}")
+        rare = "" if self.table.cluster is None else " (and to Clopper and Pearson's limits where events are rare)"
+        return self.widened(f"Wilson's interval{size}") + rare
 
     def change(self, a: Run, b: Run) -> Change:
         one, other = self.paired(a, b)
