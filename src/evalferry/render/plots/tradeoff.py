@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -63,7 +63,7 @@ def tradeoff(comparisons: Sequence[Comparison], asked: Sequence[str], width: flo
     figure, (axes,) = panels(1, 1, width, [min(width, 5) * 0.95], LINE * lines + 0.1)
     handles = []
     for at, label in enumerate(labels):
-        style = series(at) | {"linestyle": "none", "markersize": 5}
+        style: dict[str, Any] = series(at) | {"linestyle": "none", "markersize": 5}
         style["markerfacecolor"] = style["color"] if label in unbeaten else "white"
         _draw_intervals(axes, xs[label], ys[label], style["color"])
         axes.plot([xs[label].value or 0], [ys[label].value or 0], **style, zorder=3, clip_on=False)
