@@ -77,9 +77,9 @@ def looking_again(chance, looks, batch):
 
 CLUSTERED = {"clusters": [10, 25, 50, 200], "rate": [0.02, 0.1, 0.5], "likeness": [0.05, 0.3]}
 STUDIES = [
-    (within_k, 600, CLUSTERED),
-    (worst_case, 600, CLUSTERED),
-    (interval_gate, 2000, {"size": [10, 50, 400, 5000], "rate": [0.002, 0.01, 0.1, 0.5], "is_min": [False, True]}),
-    (clustered_interval_gate, 600, CLUSTERED),
+    (within_k, 500, CLUSTERED),
+    (worst_case, 360, CLUSTERED),
+    (interval_gate, 1000, {"size": [10, 50, 400, 5000], "rate": [0.002, 0.01, 0.1, 0.5], "is_min": [False, True]}),
+    (clustered_interval_gate, 360, CLUSTERED),
     (looking_again, 5000, {"looks": [10], "batch": [100]}),
 ]
