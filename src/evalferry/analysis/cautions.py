@@ -11,6 +11,7 @@ from evalferry.analysis.results import Comparison
 from evalferry.analysis.samples import Samples
 from evalferry.analysis.setting_excerpts import excerpts
 from evalferry.analysis.tables import Table
+from evalferry.analysis.twins import unmatched_members
 from evalferry.diagnostics import plural, show, some_of, warn_of
 from evalferry.model.cases import UNKNOWN
 from evalferry.model.runs import SKIPPED, Run
@@ -56,6 +57,7 @@ def _warn_of_confounders(table: Table, request: Request) -> None:
                 values = list(map(excerpts(values).__getitem__, values))
             listed = ", ".join(values[:4]) + (", ..." if len(values) > 4 else "")
             warn_of(table.name, code, f"{some_of(runs)} differ in {setting} ({listed}), which may explain a difference")
+    is_confounded = False
     for factor in ("model", "engine") if len(table.pools) > 1 else ():
         seen = {
             label: sorted({run.factors.get(factor, "unknown") for run in some}) for label, some in table.pools.items()
@@ -63,6 +65,10 @@ def _warn_of_confounders(table: Table, request: Request) -> None:
         if factor != request.by and len(set(map(tuple, seen.values()))) > 1:
             listed = some_of([f"{label} ran {some_of(values, 2)}" for label, values in seen.items()])
             warn_of(table.name, "CONFOUNDED", f"--by {request.by} also compares {factor}s: {listed}")
+            is_confounded = True
+    if request.by and table.pools and not is_confounded and (alone := unmatched_members(table.members, request.by)):
+        message = f"--by {request.by} compares unlike pools: some have no run like {some_of(alone)}"
+        warn_of(table.name, "CONFOUNDED", message)
     if table.is_stratified and len(table.runs) > 1:
         if len(table.cases.prompts(table.cases.ids)) < len(table.cases.ids):
             warn_of(table.name, "TASKS_UNKNOWN", "sessions without a known prompt are compared as one task")

@@ -138,7 +138,12 @@ def _mean_pair(estimator: Shares, pairs: list[Pair], runs: dict[str, Run]) -> tu
     mean.finding = width_finding(
         estimator, found.interval, testable=any(pair.finding != "untestable" for pair in pairs)
     )
-    return mean, found.varies
+    # Where the unscored move a difference by more than its margin, a test of the scored alone would mislead.
+    is_open = any(
+        pair.bounds and 2 * (pair.bounds[1] - pair.bounds[0]) > one.high - one.low
+        for pair, one in zip(pairs, intervals, strict=True)
+    )
+    return mean, Varies() if is_open else found.varies
 
 
 def combined(estimator: Shares, twins: Sequence[tuple[Run, Run]], intervals: Sequence[Interval]) -> Combined:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from evalferry.analysis.request import Request
 from evalferry.analysis.tables import Table
+from evalferry.analysis.twins import unmatched_members
 from evalferry.diagnostics import some_of
 from evalferry.model.runs import UNSCORED
 
@@ -20,6 +21,11 @@ def identity_doubts(tables: Sequence[Table], request: Request) -> list[str]:
         f"{some_of(table.twins.lone)} on {table.name} has no twin that differs in {table.twins.factor} alone"
         for table in tables
         if table.twins and table.twins.lone
+    )
+    doubts += (
+        f"the pools of {table.name} are not alike: some have no run like {some_of(alone)}"
+        for table in tables
+        if table.twins and table.pools and (alone := unmatched_members(table.members, table.twins.factor))
     )
     if request.baseline is not None and (request.fail_on_regression or request.tolerance):
         doubts += _untested(tables, request.baseline)

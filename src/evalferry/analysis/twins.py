@@ -56,20 +56,13 @@ def twins_in(table: str, runs: Sequence[Run], factor: str, baseline: str) -> Twi
     if not values:
         return None
     having = [run for run in runs if run.label in values]
-    factors = {run.label: run.factors for run in having}
-    varying = [name for name in _varying(factors) if name != factor and name not in _REMARKS]
-    tied = [name for name in varying if name not in _WHO and _follows(name, factors, values)]
-    is_a_name = {name for name in varying if len({own.get(name) for own in factors.values()}) == len(having)}
-    telling = [name for name in varying if name in _WHO or not (name in tied or name in is_a_name)]
+    others, tied = _other_factors(having, factor)
     controls = {run.label: run.controls for run in having}
     twins = Twins(
         factor=factor,
         baseline=baseline,
         values=values,
-        others={
-            label: {name: own[name] for name in dict.fromkeys(["model", *telling]) if name in own and name != factor}
-            for label, own in factors.items()
-        },
+        others=others,
         side_effects=[*tied, *(name for name in _varying(controls) if _follows(name, controls, values))],
     )
     for run in (run for run in having if values[run.label] != baseline):
@@ -83,6 +76,28 @@ def twins_in(table: str, runs: Sequence[Run], factor: str, baseline: str) -> Twi
     twins.lone = [run.label for run in runs if run.label not in {*twins.of, *twins.of.values()}]
     _warn_of(table, twins)
     return twins
+
+
+def _other_factors(runs: Sequence[Run], factor: str) -> tuple[dict[str, dict[str, str]], list[str]]:
+    """By label, the factors that tell runs apart besides this one; and the names of those that merely go with it."""
+    values, factors = {run.label: run.factors[factor] for run in runs}, {run.label: run.factors for run in runs}
+    varying = [name for name in _varying(factors) if name != factor and name not in _REMARKS]
+    tied = [name for name in varying if name not in _WHO and _follows(name, factors, values)]
+    is_a_name = {name for name in varying if len({own.get(name) for own in factors.values()}) == len(runs)}
+    telling = dict.fromkeys(["model", *(name for name in varying if name in _WHO or name not in {*tied, *is_a_name})])
+    others = {
+        label: {name: own[name] for name in telling if name in own and name != factor} for label, own in factors.items()
+    }
+    return others, tied
+
+
+def unmatched_members(members: Sequence[Run], factor: str) -> list[str]:
+    """The runs in pools by this factor whose other factors some pool lacks, so that the pools are not alike."""
+    having = [run for run in members if factor in run.factors]
+    others, pools = _other_factors(having, factor)[0], dict[str, list[dict[str, str]]]()
+    for run in having:
+        pools.setdefault(run.factors[factor], []).append(others[run.label])
+    return [run.label for run in having if any(others[run.label] not in pool for pool in pools.values())]
 
 
 def _varying(settings: Mapping[str, Mapping[str, str]]) -> list[str]:

@@ -72,6 +72,16 @@ def _named_labels(sheets: list[Path]) -> list[Label]:
         taken = {name for other in by_file if other != file for name in _path_endings(other)}
         own = [name for name in _path_endings(file) if name not in taken] or [file.as_posix()]
         name = next((name for name in own if name in named), own[0])  # as a larger sheet has carried it
+        names = [label.labeller for label in labels if label.flag is not None]
+        if len(names) > 2 and names[0] and not any(names[1:]):
+            message = (
+                f"only the first row names {show(names[0])}, so the other rows are another labeller's, {show(name)}"
+            )
+            warn(
+                "FEW_LABELS",
+                f"{message}; if one person gave them all, put the name in every row",
+                labels[0].sheet.origin,
+            )
         found += [label._replace(labeller=label.labeller or name) for label in labels]
     return found
 

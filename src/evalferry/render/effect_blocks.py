@@ -41,11 +41,11 @@ def effect_grids(comparison: Comparison, effects: Sequence[Effect], asked: Seque
         if has_mean:
             rows.append(["overall", *[""] * (1 + len(own)), *(_difference(effect.overall) for effect in own)])
         factor, baseline = own[0].factor, own[0].baseline
-        header = ["run", baseline, *(one.value for one in own), *(f"{one.value} - {baseline}" for one in own)]
+        header = ["run", baseline, *(one.value for one in own), *(f"{one.value} minus {baseline}" for one in own)]
         notes = phrases.legend(rows, f"{factor}={baseline}")
         if tested := [f"{_p(one.varies.p)} for {one.value}" for one in own if one.varies.p is not None]:
             notes.append(f"That the effect is the same in all: {joined(tested)}.")
-        caption = f"{comparison.title_of(metric)} by {factor}"
+        caption = f"The {comparison.title_of(metric)} by {factor}"
         yield Grid(header, rows, caption=caption, notes=notes, matrix=True, summaries=int(has_mean))
 
 
@@ -84,7 +84,8 @@ def _sentence(effect: Effect, comparison: Comparison) -> str:
             "no detectable difference": f"does not detectably change the {title}",
             "too many unscored to tell": f"moves the {title}, but the unscored could reverse that",
         }.get(overall.finding, f"has too little data to show a change in the {title}")
-        said = f"{doubt} ({change})"
+        is_one_sided = (overall.low or 0) * (overall.high or 0) > 0 and overall.finding != "too many unscored to tell"
+        said = f"{doubt} ({change}{f'; adjusted {_p(overall.p_adjusted)}' * is_one_sided})"
     if len(effect.within) == 1:
         return f"{opening} {said}{f' for {_name(effect.within[0])}' * bool(effect.within[0].factors)}."
     varies = f" The effect differs between them ({_p(effect.varies.p)})." if effect.varies.is_shown else ""

@@ -62,7 +62,7 @@ def audit_sentences(audits: Sequence[Audit], request: Request) -> Iterator[str]:
     for audit in audits:
         labelled, scored = sum(run.labelled for run in audit.runs), sum(run.scored for run in audit.runs)
         yield (
-            f"The judge {audit.judge} was audited on {audit.name}: {labelled:,} of its {plural(scored, 'verdict')} "
+            f"The judge ({audit.judge}) was audited on {audit.name}: {labelled:,} of its {plural(scored, 'verdict')} "
             f"in {plural(len(audit.runs), 'run')} had a reference label, which is taken as true."
         )
         if people := audit.labellers:

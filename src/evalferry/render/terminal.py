@@ -105,7 +105,7 @@ def _numbers(cells: list[Cell], beside: bool) -> Column:
     for cell, tail in zip(cells, tails, strict=True):
         lines = [f"{printable(cell.text)}{tail:<{longest}}"]
         if cell.limits and not beside:
-            lines.append((" to " if cell.limits[0].startswith("-") else "-").join(map(short, cell.limits)))
+            lines.append((" to " if cell.limits[0].startswith(("-", "+")) else "-").join(map(short, cell.limits)))
         column.append(lines)
     return column
 
