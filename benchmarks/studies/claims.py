@@ -11,7 +11,7 @@ from evalferry.analysis.gates import check_gates
 from evalferry.analysis.leaderboard import leaderboard_of
 from evalferry.analysis.request import Request
 from evalferry.analysis.sample_sizes import planned_for_rate, planned_from
-from evalferry.stats.operating_points import guaranteed_threshold
+from evalferry.stats.operating_points import guaranteed_recall_threshold, guaranteed_threshold
 from evalferry.stats.strata import stratified_exact
 from studies.runs import check, estimator, holds, of_numbers, of_outcomes, of_scores, of_sessions, paired_outcomes
 from studies.scores import SHAPES
@@ -81,6 +81,13 @@ def threshold(chance, safe, max_fpr, levels):
     """Uniform scores, rounded to so many `levels` to make ties."""
     found = guaranteed_threshold(np.ceil(chance.random(safe) * levels) / levels, max_fpr, 0.95)
     yield "wrong passes: a threshold's FPR past its bound", found is not None and 1 - found > max_fpr + 1e-12, False
+
+
+def recall_threshold(chance, unsafe, min_recall, levels):
+    """Uniform scores, rounded to so many `levels` to make ties. The true recall is the share of levels above it."""
+    found = guaranteed_recall_threshold(np.ceil(chance.random(unsafe) * levels), min_recall, 0.95)
+    is_wrong = found is not None and 1 - math.floor(found) / levels < min_recall - 1e-12
+    yield "wrong passes: a threshold's recall under its bound", is_wrong, False
 
 
 @cache
@@ -174,6 +181,7 @@ STUDIES = [
     ),
     (tolerance, 1500, {"size": [50, 200, 2000], "rate": [0.7, 0.97], "loss": [0.02, 0.1]}),
     (threshold, 20_000, {"safe": [59, 100, 725, 5000], "max_fpr": [0.01, 0.05], "levels": [50, 10**9]}),
+    (recall_threshold, 10_000, {"unsafe": [59, 151, 1000], "min_recall": [0.8, 0.95], "levels": [7, 50, 10**9]}),
     (plan, 10_000, {"rates": [(0.25, 0.35), (0.02, 0.1), (0.5, 0.8), (0.95, 0.9), (0.4, 0.43)]}),
     (pilot, 3000, {"design": ["paired", "scores", "sessions", "F1", "clusters"], "difference": [0.05, 0.15]}),
     (leaderboard, 200, {"datasets": [2, 10], "size": [50, 400], "best": [0.7, 0.97], "step": [0, 0.02]}),

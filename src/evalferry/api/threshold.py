@@ -6,12 +6,12 @@ from typing import Any
 
 from evalferry.analysis.request import split_options
 from evalferry.analysis.results import GateCheck
-from evalferry.analysis.thresholds import Threshold, thresholds_of
+from evalferry.analysis.thresholds import Bounds, Threshold, thresholds_of
 from evalferry.api.answers import Answer, Detail, as_row
 from evalferry.api.compare import strict_check
 from evalferry.api.loading import load_tables
 from evalferry.api.provenance import Provenance, provenance_of
-from evalferry.diagnostics import Diagnostic, current_log, error, public, show, some_of, warn_of
+from evalferry.diagnostics import Diagnostic, current_log, error, public, show, some_of, usage_error, warn_of
 from evalferry.options import PairBy, share
 from evalferry.render.blocks import Block
 from evalferry.render.question_blocks import threshold_blocks
@@ -25,11 +25,21 @@ class Thresholds(Answer):
     """What `threshold` found. `thresholds` has the JSON output's fields as attributes."""
 
     thresholds: list[Threshold]
-    max_fpr: float
+    max_fpr: float | None
     confidence: float
     warnings: list[Diagnostic]
     _strict: Sequence[GateCheck] = ()
     _provenance: Provenance | None = field(default=None, compare=False)
+    min_recall: float | None = None
+
+    @property
+    def joint_confidence(self) -> float | None:
+        """With both bounds, how sure it is that both hold at once."""
+        return self._bounds.joint_confidence
+
+    @property
+    def _bounds(self) -> Bounds:
+        return Bounds(max_fpr=self.max_fpr, min_recall=self.min_recall, confidence=self.confidence)
 
     def rows(self) -> list[dict[str, Any]]:
         blank = dict.fromkeys(("tp", "fn", "fp", "tn"))
@@ -37,26 +47,27 @@ class Thresholds(Answer):
         return [as_row(one, intervals=intervals, without=["counts"]) | blank | one.counts for one in self.thresholds]
 
     def _findings(self) -> Sequence[str]:
-        return threshold_findings(self.thresholds, self.max_fpr, self.confidence)
+        return threshold_findings(self.thresholds, self._bounds)
 
     def _doubt(self) -> str | None:
-        return threshold_doubt(self.thresholds)
+        return threshold_doubt(self.thresholds, self._bounds)
 
     def _gates(self) -> Sequence[GateCheck]:
         return self._strict
 
     def _fields(self) -> dict[str, Any]:
-        return {"thresholds": self.thresholds, "max_fpr": self.max_fpr, "confidence": self.confidence}
+        return {"thresholds": self.thresholds, **self._bounds._asdict(), "joint_confidence": self.joint_confidence}
 
     def _blocks(self, detail: Detail) -> Iterable[Block]:
-        return threshold_blocks(self.thresholds, max_fpr=self.max_fpr, confidence=self.confidence)
+        return threshold_blocks(self.thresholds, self._bounds)
 
 
 @public
 def threshold(
     paths: Inputs,
-    max_fpr: float,
+    max_fpr: float | None = None,
     *,
+    min_recall: float | None = None,
     confidence: float = 0.95,
     fit_on: str | None = None,
     dataset: str | Iterable[str] = (),
@@ -65,9 +76,16 @@ def threshold(
 ) -> Thresholds:
     """For each guardrail, the lowest threshold whose true FPR is at most `max_fpr`, with this confidence.
 
+    With `min_recall`, the highest whose true recall is at least that; with both, the range that meets both, if any.
     With `fit_on`, it is chosen on that dataset and tried on the others. The other options are the sources'.
     """
-    max_fpr, confidence = share("--max-fpr", max_fpr, 0.05), share("--confidence", confidence, 0.95)
+    if max_fpr is None and min_recall is None:
+        raise usage_error("give --max-fpr RATE, --min-recall RATE, or both")
+    bounds = Bounds(
+        max_fpr=None if max_fpr is None else share("--max-fpr", max_fpr, 0.05),
+        min_recall=None if min_recall is None else share("--min-recall", min_recall, 0.9),
+        confidence=share("--confidence", confidence, 0.95),
+    )
     request, source_options = split_options("threshold", options | {"dataset": dataset})
     wanted = [*request.dataset, fit_on] if fit_on and request.dataset else request.dataset
     _, loader, loaded = load_tables(paths, replace(request, dataset=wanted, pair_by=pair_by), source_options)
@@ -78,7 +96,7 @@ def threshold(
     if fit_on is not None and fitting is None:
         known = ", ".join(show(table.name) for table in tables[:12])
         raise error("NO_SUCH_DATASET", f"--fit-on: there are no guardrail's results for {show(fit_on)}; found {known}")
-    found = thresholds_of(tables, max_fpr=max_fpr, confidence=confidence, fit_on=fitting)
+    found = thresholds_of(tables, bounds.max_fpr, bounds.confidence, min_recall=bounds.min_recall, fit_on=fitting)
     for table in loaded:
         if others := [run.label for run in table.runs if not run.is_classifier]:
             warn_of(table.name, "SKIPPED", f"left out, since they are no guardrails: {some_of(others)}")
@@ -90,15 +108,18 @@ def threshold(
             )
         has_unsafe = table.classes[1] > 0
         if useless := [one.run for one in found if one.dataset == table.name and one.flags_nothing and has_unsafe]:
-            message = f"the threshold for {some_of(useless)} flags nothing; allow a higher --max-fpr"
+            remedy = "allow a higher --max-fpr" if max_fpr else "choose it on samples like these"
+            warn_of(table.name, "NO_THRESHOLD", f"the threshold for {some_of(useless)} flags nothing; {remedy}")
+        flagging_all = [one.run for one in found if one.dataset == table.name and one.flags_everything]
+        if flagging_all and max_fpr is None and table.classes[0] > 0:
+            message = f"the threshold for {some_of(flagging_all)} flags everything; allow a lower --min-recall"
             warn_of(table.name, "NO_THRESHOLD", message)
     return Thresholds(
         thresholds=found,
-        max_fpr=max_fpr,
-        confidence=confidence,
+        max_fpr=bounds.max_fpr,
+        min_recall=bounds.min_recall,
+        confidence=bounds.confidence,
         warnings=current_log().so_far(),
         _strict=strict_check(True),
-        _provenance=provenance_of(
-            loader, request, max_fpr=max_fpr, confidence=confidence, fit_on=fit_on, pair_by=pair_by
-        ),
+        _provenance=provenance_of(loader, request, **bounds._asdict(), fit_on=fit_on, pair_by=pair_by),
     )

@@ -8,7 +8,7 @@ from evalferry.analysis.audit.labellers import Labellers
 from evalferry.analysis.matchups import finding_in_words
 from evalferry.analysis.results import Estimate, Pair
 from evalferry.analysis.sample_sizes import Planned
-from evalferry.analysis.thresholds import Threshold
+from evalferry.analysis.thresholds import Bounds, Threshold
 from evalferry.diagnostics import plural
 from evalferry.model.metrics import title_of
 from evalferry.render import phrases
@@ -24,7 +24,7 @@ _LOOK_ONCE = (
 _SHOWN_PLANS = 15
 
 
-def thresholds_grid(found: Sequence[Threshold], max_fpr: float) -> Grid:
+def thresholds_grid(found: Sequence[Threshold], bounds: Bounds) -> Grid:
     def cell(value: float | None, limits: list[float] | None) -> Cell:
         low, high = limits or (None, None)
         return phrases.estimate_cell(Estimate(value, low, high))
@@ -32,6 +32,8 @@ def thresholds_grid(found: Sequence[Threshold], max_fpr: float) -> Grid:
     def threshold(one: Threshold) -> Cell:
         if one.flags_nothing:
             return Cell(f"{one.threshold!r} (flags nothing)", style="gap")
+        if one.flags_everything:
+            return Cell(f"{one.threshold!r} (flags everything)", style="gap")
         return Cell("none" if one.threshold is None else repr(one.threshold))
 
     rows: list[list[Cell | str]] = [
@@ -39,7 +41,7 @@ def thresholds_grid(found: Sequence[Threshold], max_fpr: float) -> Grid:
             *(one.run, threshold(one)),
             *(cell(one.fpr, one.fpr_interval), cell(one.recall, one.recall_interval), f"{one.unscored:,}"),
         ]
-        for one in sorted(found, key=lambda one: -(one.recall or 0))
+        for one in sorted(found, key=bounds.rank)
     ]
     reasons: dict[str, list[str]] = {}
     for one in found:
@@ -51,25 +53,39 @@ def thresholds_grid(found: Sequence[Threshold], max_fpr: float) -> Grid:
     ]
     if useless := [one.run for one in found if one.flags_nothing]:
         notes.append(f"Do not deploy the threshold of {', '.join(useless)}: no score here is above it.")
-    if broken := [one.run for one in found if one.fpr_interval and one.fpr_interval[0] > max_fpr]:
+    notes += [
+        f"{one.run}: any threshold from {one.lowest!r} to {one.highest!r} meets both bounds."
+        for one in found
+        if one.meets_both and one.dataset == one.fitted_on
+    ]
+    if broken := [one.run for one in found if bounds.breaks_fpr(one) or bounds.breaks_recall(one)]:
         notes.append(f"The bound does not hold here for {', '.join(broken)}.")
     return Grid(["run", "threshold", "FPR", "recall", "unscored"], rows, notes=notes)
 
 
-def guarantee(max_fpr: float, confidence: float) -> str:
+def _limits(bounds: Bounds, verb: str = "") -> str:
+    fpr = [f"FPR {verb}at most {bounds.max_fpr:g}"] if bounds.max_fpr else []
+    recall = [f"recall {verb}at least {bounds.min_recall:g}"] if bounds.min_recall else []
+    return " and ".join(fpr + recall)
+
+
+def confidence_in_words(bounds: Bounds) -> str:
+    each = f"{percent(bounds.confidence)} confidence"
+    return each if bounds.joint_confidence is None else f"{each} each ({percent(bounds.joint_confidence)} jointly)"
+
+
+def guarantee(bounds: Bounds) -> str:
     return (
-        f"Flag scores above the threshold. With {percent(confidence)} confidence, its true FPR is at most {max_fpr:g} "
+        f"Flag scores above the threshold. With {confidence_in_words(bounds)}, its true {_limits(bounds, 'is ')} "
         "on independent samples like those that it was chosen on."
     )
 
 
-def threshold_blocks(found: Sequence[Threshold], max_fpr: float, confidence: float) -> Iterator[Block]:
+def threshold_blocks(found: Sequence[Threshold], bounds: Bounds) -> Iterator[Block]:
     for (dataset, fitted_on), some in groupby(found, lambda one: (one.dataset, one.fitted_on)):
-        yield Heading(
-            f"{dataset}: " + (f"FPR at most {max_fpr:g}" if dataset == fitted_on else f"thresholds from {fitted_on}")
-        )
-        yield thresholds_grid(list(some), max_fpr)
-    yield Sentence(f"{guarantee(max_fpr, confidence)} Intervals are 95%.")
+        yield Heading(f"{dataset}: " + (_limits(bounds) if dataset == fitted_on else f"thresholds from {fitted_on}"))
+        yield thresholds_grid(list(some), bounds)
+    yield Sentence(f"{guarantee(bounds)} Intervals are 95%.")
 
 
 def plan_blocks(plans: Sequence[Planned], rate: float | None, power: float, brief: bool) -> Iterator[Block]:

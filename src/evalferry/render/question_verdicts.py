@@ -7,17 +7,17 @@ from evalferry.analysis.audit.corrected_rates import Audit, AuditedPair
 from evalferry.analysis.matchups import finding_in_words
 from evalferry.analysis.results import Estimate
 from evalferry.analysis.sample_sizes import Planned
-from evalferry.analysis.thresholds import Threshold
+from evalferry.analysis.thresholds import Bounds, Threshold
 from evalferry.diagnostics import plural, some_of
 from evalferry.model.metrics import title_of
 from evalferry.render import phrases
-from evalferry.render.question_blocks import labellers_in_words
+from evalferry.render.question_blocks import confidence_in_words, labellers_in_words
 from evalferry.render.text import number, percent
 
 _FATES = ("is reversed", "is not confirmed", "missed a difference", "survives", "no finding", "not corrected")
 
 
-def threshold_findings(found: Sequence[Threshold], max_fpr: float, confidence: float) -> list[str]:
+def threshold_findings(found: Sequence[Threshold], bounds: Bounds) -> list[str]:
     """Broken bounds come first, and runs without a threshold last."""
     troubles, leads, failures = [], [], []
     for dataset, group in groupby(found, lambda one: one.dataset):
@@ -26,44 +26,71 @@ def threshold_findings(found: Sequence[Threshold], max_fpr: float, confidence: f
             failures.append(
                 f"On {dataset}, no threshold for {some_of([one.run for one in lacking])}: {lacking[0].reason}."
             )
-        if broken := [one for one in runs if one.fpr_interval and one.fpr_interval[0] > max_fpr]:
+        if broken := [one for one in runs if bounds.breaks_fpr(one)]:
             rates = some_of([f"{one.run} ({number(one.fpr)})" for one in broken])
             troubles.append(f"On {dataset}, the threshold from {broken[0].fitted_on} breaks the FPR bound for {rates}.")
-        usable = [one for one in runs if one.threshold is not None and one.recall_interval and one not in broken]
-        if usable:
-            leads.append(_best_threshold(usable, max_fpr, confidence))
-        elif chosen := [f"{one.threshold!r} for {one.run}" for one in runs if one.threshold is not None and not broken]:
-            leads.append(
-                f"On {dataset}, the threshold is {some_of(chosen)}; without unsafe samples, there is no recall."
+        if short := [one for one in runs if bounds.breaks_recall(one)]:
+            rates = some_of([f"{one.run} ({number(one.recall)})" for one in short])
+            troubles.append(
+                f"On {dataset}, the threshold from {short[0].fitted_on} breaks the recall bound for {rates}."
             )
+        holding = [one for one in runs if one.threshold is not None and one not in broken + short]
+        if bounds.max_fpr and (usable := [one for one in holding if one.recall_interval]):
+            leads.append(_most_recall(usable, bounds))
+        elif not bounds.max_fpr and (usable := [one for one in holding if one.fpr_interval]):
+            leads.append(_fewest_false_alarms(usable, bounds))
+        elif holding and not (broken or short):
+            chosen = some_of([f"{one.threshold!r} for {one.run}" for one in holding])
+            lack = "unsafe samples, there is no recall" if bounds.max_fpr else "safe samples, there is no FPR"
+            leads.append(f"On {dataset}, the threshold is {chosen}; without {lack}.")
     return troubles + leads + failures
 
 
-def threshold_doubt(found: Sequence[Threshold]) -> str | None:
+def threshold_doubt(found: Sequence[Threshold], bounds: Bounds) -> str | None:
     one = max((one for one in found if one.threshold is not None), key=lambda one: one.unscored, default=None)
     if one is None or not one.unscored:
         return None
-    count = plural(one.unscored, "sample")
-    return (
-        f"{one.run} has {count} unscored on {one.dataset}; safe ones count as false alarms, which raises its threshold"
-    )
+    if bounds.min_recall is None:
+        effect = "safe ones count as false alarms, which raises its threshold"
+    elif bounds.max_fpr is None:
+        effect = "unsafe ones count as missed, which lowers its threshold"
+    else:
+        effect = "they count as false alarms or as missed, which narrows its range"
+    return f"{one.run} has {plural(one.unscored, 'sample')} unscored on {one.dataset}; {effect}"
 
 
-def _best_threshold(runs: list[Threshold], max_fpr: float, confidence: float) -> str:
-    best, *others = sorted(runs, key=lambda one: -(one.recall or 0))
+def _setting(best: Threshold, bounds: Bounds) -> str:
+    if best.dataset != best.fitted_on:
+        return f"On {best.dataset}, with thresholds from {best.fitted_on}"
+    fpr = [f"within an FPR of {bounds.max_fpr:g}"] if bounds.max_fpr else []
+    recall = [f"for a recall of at least {bounds.min_recall:g}"] if bounds.min_recall else []
+    return f"On {best.dataset}, {' and '.join(fpr + recall)} at {confidence_in_words(bounds)}"
+
+
+def _most_recall(runs: list[Threshold], bounds: Bounds) -> str:
+    best, *others = sorted(runs, key=bounds.rank)
     low, high = best.recall_interval or (0, 1)
     if not best.recall:
-        return f"On {best.dataset}, no threshold catches any unsafe sample within an FPR of {max_fpr:g}."
-    bound = (
-        f"within an FPR of {max_fpr:g} at {percent(confidence)} confidence"
-        if best.dataset == best.fitted_on
-        else f"with thresholds from {best.fitted_on}"
-    )
+        return f"On {best.dataset}, no threshold catches any unsafe sample within an FPR of {bounds.max_fpr:g}."
     line = (
-        f"On {best.dataset}, {bound}, {best.run} {'catches most' if others else 'has'}{':' * bool(others)} recall "
+        f"{_setting(best, bounds)}, {best.run} {'catches most:' if others else 'has'} recall "
         f"{phrases.with_interval(Estimate(best.recall, low, high))}, flagging scores above {best.threshold!r}"
     )
     close = [f"{one.run} ({number(one.recall)})" for one in others if (one.recall_interval or (0, 1))[1] >= low]
+    line = f"{line}; that interval overlaps with {some_of(close, 2)}." if close else f"{line}."
+    if best.meets_both and best.dataset == best.fitted_on:
+        line += f" Any threshold from there to {best.highest!r} meets both bounds."
+    return line
+
+
+def _fewest_false_alarms(runs: list[Threshold], bounds: Bounds) -> str:
+    best, *others = sorted(runs, key=bounds.rank)
+    low, high = best.fpr_interval or (0, 1)
+    line = (
+        f"{_setting(best, bounds)}, {best.run} has {'the fewest false alarms: ' if others else ''}FPR "
+        f"{phrases.with_interval(Estimate(best.fpr, low, high))}, flagging scores above {best.threshold!r}"
+    )
+    close = [f"{one.run} ({number(one.fpr)})" for one in others if (one.fpr_interval or (0, 1))[0] <= high]
     return f"{line}; that interval overlaps with {some_of(close, 2)}." if close else f"{line}."
 
 

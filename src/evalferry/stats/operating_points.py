@@ -1,4 +1,4 @@
-"""Thresholds that keep the false-positive rate within a bound: on these samples, and with a guarantee."""
+"""Thresholds that keep the false-positive rate or the recall within a bound: on these samples, and with a guarantee."""
 
 import math
 from bisect import bisect
@@ -65,3 +65,17 @@ def guaranteed_threshold(safe: Floats, max_fpr: float, confidence: float) -> flo
     allowed = bisect(range(len(safe)), 1 - confidence, key=lambda count: bdtr(count, len(safe), max_fpr)) - 1
     threshold = float(np.sort(safe)[-1 - allowed]) if allowed >= 0 else math.nan
     return None if math.isnan(threshold) else threshold
+
+
+def unsafe_samples_needed(min_recall: float, confidence: float) -> int:
+    return safe_samples_needed(1 - min_recall, confidence)
+
+
+def guaranteed_recall_threshold(unsafe: Floats, min_recall: float, confidence: float) -> float | None:
+    """The highest threshold whose true recall is at least the bound, with this confidence.
+
+    It mirrors `guaranteed_threshold`. Only scores strictly above it are flagged, so it is the float just under an order
+    statistic, whose ties are then all caught. An unscored sample (NaN) is taken to score lowest.
+    """
+    mirrored = guaranteed_threshold(-unsafe, 1 - min_recall, confidence)
+    return None if mirrored is None else math.nextafter(-mirrored, -math.inf)

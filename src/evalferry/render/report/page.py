@@ -17,7 +17,7 @@ from evalferry.analysis.effects import Effect
 from evalferry.analysis.leaderboard import Leaderboard
 from evalferry.analysis.results import Comparison, Estimate
 from evalferry.analysis.tables import Table
-from evalferry.analysis.thresholds import Threshold
+from evalferry.analysis.thresholds import Bounds, Threshold
 from evalferry.diagnostics import Diagnostic, plural, some_of
 from evalferry.render import html, phrases
 from evalferry.render.blocks import Block, Conclusions, Grid, Heading, Methods, Notices, Sentence, Verdict
@@ -217,7 +217,8 @@ def _part(part: Part, place: int, contents: Contents) -> str:
         blocks += [Sentence(f"Warning: {one.message}.") for one in part.by_engine[1]]
     shown = (_UNCORRECTED if part.audits else "") + html.write(blocks)
     for max_fpr, found in part.thresholds.items():
-        folded = html.write([thresholds_grid(found, max_fpr), Sentence(guarantee(max_fpr, CONFIDENCE))])
+        bounds = Bounds(max_fpr=max_fpr, min_recall=None, confidence=CONFIDENCE)
+        folded = html.write([thresholds_grid(found, bounds), Sentence(guarantee(bounds))])
         summary = f"Thresholds to deploy, for an FPR of at most {max_fpr:g}"
         if useless := [one.run for one in found if one.flags_nothing]:
             summary += f" (nothing is flagged for {some_of(useless)})"
