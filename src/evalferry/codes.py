@@ -217,6 +217,9 @@ CODES = {
     "INVALID_VERDICT": Code("A judge's verdict is not as AgentLens writes it.", "Correct or remove the line named."),
     "INVALID_VERSION": Code("A document's version is not a semantic version.", "Write it as in `1.0.0`."),
     "INVALID_YAML": Code("A file is not valid YAML.", "Correct it at the line named."),
+    "INVALID_WEIGHT": Code(
+        "A weight is empty, negative or no number, or the figure can't be weighted.", "Mend it, or leave out --weight."
+    ),
     "JOURNAL_BUSY": Code("Another `run` is writing the same journal.", "Wait for it, or choose another `-o`."),
     "JOURNAL_DAMAGED": Code("Lines of a journal cannot be read, so those samples are asked again.", "Nothing."),
     "JOURNAL_DROPPED": Code(

@@ -119,10 +119,13 @@ class Log:
         self._emit = emit
         self._seen: set[int] = set()
         self._repeats: Counter[tuple[str | None, str]] = Counter()
+        self.answered: set[str] = set()  # the codes of warnings that an option of the command has made untrue
         self.errors: list[Diagnostic] = []
         self.warnings: list[Diagnostic] = []
 
     def add(self, diagnostic: Diagnostic) -> None:
+        if diagnostic.code in self.answered:
+            return
         if hash(diagnostic) in self._seen:  # some files are read twice
             return
         self._seen.add(hash(diagnostic))

@@ -119,6 +119,8 @@ SAMPLES = {
     "--unsafe-value": ["nothing"],
     "--verbose": ["{warning} |"],
     "--width": ["9"],
+    "--weight": ["no_such_key"],
+    "--prevalence": ["0.01"],
     "--worst-over": ["model"],
 }
 SAMPLES |= {  # for one command

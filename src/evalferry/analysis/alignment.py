@@ -239,6 +239,12 @@ class _AnyFields(Fields):
     def names(self) -> list[str]:
         return list(dict.fromkeys(name for cases, _ in self._parts[:3] for name in cases.fields.names()))
 
+    def place(self, key: str, case: str) -> tuple[str | None, int | None]:
+        return next((found for cases, _ in self._parts if any(found := cases.fields.place(key, case))), (None, None))
+
+    def has_weights(self) -> bool:
+        return any(cases.fields.has_weights() for cases, _ in self._parts)
+
     def column(self, key: str) -> Sequence[object] | None:
         values: list[object] | None = None
         asked = np.zeros(self._size, np.bool_)

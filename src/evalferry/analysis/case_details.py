@@ -12,6 +12,7 @@ from evalferry.model.cases import Codes
 from evalferry.model.runs import FAILED, MEASURED, PASSED, SKIPPED, UNSCORED, Bools, Floats, Ints, Measure, Run
 from evalferry.stats.auc import Curves, calibration_bins
 from evalferry.stats.intervals import Interval, Rate
+from evalferry.stats.weights import effective_size
 
 _BINS = 20
 _ROUND_STOPS = np.arange(101) / 100
@@ -132,10 +133,15 @@ class Shape(NamedTuple):
     calibration: list[tuple[float, Interval]]
 
 
-def shape_of(run: Run, most_points: int) -> Shape:
+def shape_of(table: Table, run: Run, most_points: int) -> Shape:
     if not (run.is_classifier and run.overall.meaning == "positive score" and run.overall.scored.any()):
         return Shape(None, [])
-    tally = Samples(Table(run.cases.name, run.cases, [run], [run])).scores(run).tally()
+    trials = Samples(table).scores(run)
+    tally, worth = trials.tally(), 1.0
+    if table.weight is not None and trials.weights is not None:  # of a unit of weight, in equally weighted cases
+        worth = effective_size(np.bincount(trials.case, trials.weights) * 1.0) / float(trials.weights.sum())
     bins = zip(*calibration_bins(tally), strict=True) if tally.scores[-1] >= 0 and tally.scores[0] <= 1 else ()
-    calibration = [(float(said), Rate(min(float(seen), 1), float(size)).estimate()) for size, said, seen in bins]
+    calibration = [
+        (float(said), Rate(min(float(seen), 1), float(size) * worth).estimate()) for size, said, seen in bins
+    ]
     return Shape(Curves.of(tally, most_points) if tally.unsafe.any() and tally.safe.any() else None, calibration)

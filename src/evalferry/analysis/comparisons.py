@@ -71,6 +71,8 @@ def _comparison(table: Table, request: Request) -> Comparison:
         size=table.cases.size,
         unsafe=table.classes[1] if choice.kind == "guardrail" else None,
         baseline=request.baseline if table.has_baseline(request.baseline) else None,
+        weight=request.weight,
+        prevalence=request.prevalence if all(table.classes) else None,
         twins=table.twins.of if table.twins else {},
     )
     if table.cluster is not None:

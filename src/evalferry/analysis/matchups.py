@@ -66,7 +66,7 @@ def reversed_pair(pair: Pair) -> Pair:
 
 def finding_in_words(pair: Pair) -> str:
     """Whether a flag is good news depends on the rubric, so flag rates are only said to be higher or lower."""
-    if pair.metric == "flag_rate" and pair.finding in _OPPOSITE:
+    if pair.metric in ("flag_rate", "flag_share") and pair.finding in _OPPOSITE:
         return f"flagged {'more' if (pair.difference or 0) > 0 else 'less'} often"
     return pair.finding
 

@@ -9,6 +9,7 @@ from evalferry.analysis.request import Request
 from evalferry.analysis.results import Kind
 from evalferry.analysis.samples import Samples, measure_for
 from evalferry.analysis.tables import Table
+from evalferry.analysis.traffic import at_prevalence
 from evalferry.diagnostics import error, show, warn
 from evalferry.model.metrics import Metric, Need, headline_for, metric_named
 from evalferry.model.runs import FAILED, PASSED, UNSCORED, Measure, Run
@@ -70,6 +71,8 @@ def choose(table: Table, request: Request) -> Choice:
         kind, columns = "guardrail", ["f1", "recall", "fpr", "pass_rate"]
         listed = ["pass_rate", *_OF_CLASSIFIERS, "recall_at_fpr", *request.at_fpr_metrics]
         tested, extra = ["pass_rate", "recall", "fpr", "f1", *request.at_fpr_metrics], list(_ALSO_GIVEN)
+        if request.prevalence is not None and all(table.classes):
+            columns, listed = ["f1", "recall", "fpr", "precision", "flag_share"], [*listed, "flag_share"]
         own = {name for run in runs if run.is_classifier for name, one in run.measures.items() if one.threshold is None}
         of_graders = _of_graders(runs, [name for name in graders if name in own], several=True)
     elif all(run.overall.flagged is not None for run in runs):
@@ -149,6 +152,8 @@ def _resolved(name: str, table: Table, request: Request) -> Metric:
     assert metric is not None
     if metric.method == "operating point":
         return replace(metric, level=request.at_fpr_metrics.get(name))
+    if metric.method == "cells" and request.prevalence is not None:
+        return at_prevalence(metric, request.prevalence)
     if "flags" in metric.needs:
         reference = next((run for run in table.runs if run.label == request.baseline), table.runs[0])
         return replace(metric, higher_is_better=reference.overall.flag_is_good)
@@ -185,5 +190,9 @@ def check_names(tables: list[Table], request: Request) -> None:
             raise error("FEW_ATTEMPTS", message)
         if metric.name in request.metrics and not any(applies(run, metric) for run in runs):
             warn("NO_EFFECT", f"--metric: none of these runs has the metric {metric.name}")
+    if request.prevalence is not None and not any(all(table.classes) for table in tables):
+        warn("NO_EFFECT", "--prevalence is for guardrails on both safe and unsafe samples, and there is none")
+    if request.weight and (timed := [metric.name for metric in asked if metric.method == "latency"]):
+        raise error("INVALID_WEIGHT", f"{timed[0]} can't be weighted; ask for it without --weight")
     if request.at_fpr and not any(run.is_classifier for run in runs):
         warn("NO_EFFECT", "--at-fpr is for guardrails, and there is none")

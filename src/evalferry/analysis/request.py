@@ -12,7 +12,7 @@ from evalferry.analysis.option_parsers import UNSCORED as UNSCORED
 from evalferry.analysis.option_parsers import parse_bounds, parse_metrics, parse_thresholds
 from evalferry.diagnostics import show, usage_error
 from evalferry.model.metrics import Metric, listed_names, metric_named
-from evalferry.options import Flag, PairBy, as_list, finite
+from evalferry.options import Flag, PairBy, as_list, finite, share
 
 Command = Literal["compare", "report", "plot", "plan", "audit", "threshold", "table"]
 GateOn = Literal["value", "interval"]
@@ -164,6 +164,12 @@ class Request:
         "Pooling and pairing",
         also=("plan", "audit"),
     )
+    weight: str | None = compare_option(
+        Flag(str, "Each case stands for this key's amount of traffic.", "KEY"), "Pooling and pairing"
+    )
+    prevalence: float | None = compare_option(
+        Flag(float, "Precision and F1 where this share of the traffic is unsafe.", "P"), "Pooling and pairing"
+    )
     pair_by: PairBy | None = compare_option(
         Flag(str, "Pair cases by id or by input, whatever the inputs suggest.", "id|input"),
         "Pooling and pairing",
@@ -175,6 +181,7 @@ class Request:
 
     def __post_init__(self) -> None:
         self.thresholds = _thresholds_by_model(self.thresholds)
+        self.prevalence = None if self.prevalence is None else share("--prevalence", self.prevalence, 0.005)
         self.slices = list(dict.fromkeys(self.slices))
         self.at_fpr = list(dict.fromkeys(finite("--at-fpr", rate) for rate in self.at_fpr))
         for rate in self.at_fpr:

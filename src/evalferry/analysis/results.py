@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from evalferry.model.metrics import title_of
+from evalferry.model.metrics import metric_named, title_of
 
 Kind = Literal["guardrail", "rubric", "other", "together"]
 Finding = Literal[
@@ -148,6 +148,8 @@ class Comparison(Struct):
     cluster: str | None = None
     clusters: int | None = None
     twins: dict[str, str] = {}
+    weight: str | None = None
+    prevalence: float | None = None
 
     def baselines(self) -> dict[str, str]:
         """For each run that is tested against a baseline, the label of that: its twin, or the one for all."""
@@ -168,7 +170,10 @@ class Comparison(Struct):
     def title_of(self, metric: str) -> str:
         if metric == self.headline == "fail_rate":  # only a source of attacks puts it first
             return "attack success rate"
-        return "accuracy" if metric == "pass_rate" and self.kind == "guardrail" else title_of(metric)
+        title = "accuracy" if metric == "pass_rate" and self.kind == "guardrail" else title_of(metric)
+        row = metric_named(metric) if self.prevalence else None
+        is_unadjusted = row and row.among is None and row.method not in ("cells", "operating point", "latency")
+        return f"{title} (test set)" if is_unadjusted and metric != "auroc" else title
 
     def metric_of_slices(self, key: str) -> str:
         """The headline, unless some slices lack it and all have a pass rate."""

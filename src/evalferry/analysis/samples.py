@@ -96,7 +96,9 @@ class Sample:
         """The clustered standard error of the mean; None without clusters."""
         if self.cluster is None:
             return None
-        return jackknife(ratio, [self.weighted(self.value), self.weighted(self.scored)], self.cluster, self.scored)
+        return jackknife(
+            ratio, [self.weighted(self.value), self.weighted(self.scored)], self.cluster, self.weighted(self.scored)
+        )
 
 
 class Scores(NamedTuple):
@@ -169,6 +171,8 @@ class Samples:
 
     def _sample(self, run: Run, metric: Metric) -> Sample:
         table, (value, scored, unscored) = self.table, self.numbers(run, metric)
+        if table.weight is not None:  # a case without weight is in no figure
+            scored, unscored = (mask & (table.weight[run.case] > 0) for mask in (scored, unscored))
         value = value & scored if value.dtype == np.bool_ else np.where(scored, value, 0)
         entries = run.case if table.is_stratified and not metric.is_over_attempts else slice(None)
         sample = Sample(
@@ -177,7 +181,7 @@ class Samples:
             attempts=None,
             known=value,
             open=unscored if unscored.any() else None,
-            unplaced=math.inf if run.partial else table.unplaced(metric.among) + run.lacks,
+            unplaced=math.inf if run.partial else self._unplaced(run, metric.among),
             weight=None if table.weight is None else table.weight[entries],
             cluster=None if table.cluster is None else table.cluster[entries],
         )
@@ -195,6 +199,11 @@ class Samples:
             known=total / made,
             open=lost / made if lost.any() else None,
         )
+
+    def _unplaced(self, run: Run, among: int | None) -> float:
+        """Missing cases of which nothing is known. Each may weigh as much as the heaviest."""
+        count = self.table.unplaced(among) + run.lacks
+        return count if self.table.weight is None or not count else count * float(self.table.weight.max())
 
     def _in_k_attempts(
         self, sample: Sample, metric: Metric, *, events: NDArray[Any], attempts: NDArray[Any], lost: NDArray[Any]
@@ -250,7 +259,7 @@ class Samples:
 
         def among(label: int) -> float:
             unscored = 0.0 if sample.open is None else sample.total(sample.open * (truth == label))
-            return unscored + self.table.unplaced(label) + run.lacks
+            return unscored + self._unplaced(run, label)
 
         return among(1), among(0)
 
@@ -263,6 +272,7 @@ class Samples:
 
     def scores(self, run: Run, cases: Bools | None = None) -> Scores:
         kept = run.overall.scored if cases is None else run.overall.scored & cases[run.case]
+        kept = kept if self.table.weight is None else kept & (self.table.weight[run.case] > 0)
         scores, case = np.asarray(run.overall.value), run.case
         if not kept.all():
             scores, case = scores[kept], case[kept]

@@ -12,6 +12,7 @@ from evalferry.analysis.alignment import aligned
 from evalferry.analysis.groups import grouped, label_now
 from evalferry.analysis.pools import pooled, pools_of
 from evalferry.analysis.request import EVERY_MODEL, Request
+from evalferry.analysis.traffic import weights_of
 from evalferry.analysis.twins import Twins, factor_and_value, twins_in
 from evalferry.analysis.worst_case import worst_cases
 from evalferry.diagnostics import error, plural, show, warn, warn_of
@@ -128,10 +129,27 @@ def tables_of(
     for key in request.slices:
         for table, values in _columns(tables, key, "--slice"):
             table.slices |= {(key, value): some for value, some in _slices(values, key, table.name).items()}
+    for table in tables:
+        _weigh(table, request.weight)
     if request.cluster:
         for table, values in _columns(tables, request.cluster, "--cluster"):
             table.cluster, table.cluster_names = _clusters(values, request.cluster, table.name)
     return tables
+
+
+def _weigh(table: Table, key: str | None) -> None:
+    if key is None:
+        if table.cases.fields.has_weights():
+            message = (
+                'the column "weight" is not used, so each case counts the same; --weight weight uses it in compare'
+            )
+            warn_of(table.name, "WEIGHTS_UNUSED", message)
+    elif table.is_stratified:
+        raise error(
+            "INVALID_WEIGHT", f"--weight: the sessions of {table.name} can't be weighted; --dataset leaves them out"
+        )
+    else:
+        table.weight = weights_of(table.cases, key, table.cases.fields.column(key))
 
 
 def _find_baseline(tables: list[Table], baseline: str, *, together: bool) -> None:

@@ -83,6 +83,8 @@ def compare(
     worst_over: str | None = None,
     slice: str | Iterable[str] | None = None,
     cluster: str | None = None,
+    weight: str | None = None,
+    prevalence: float | None = None,
     pair_by: PairBy | None = None,
     threshold: float | Mapping[str, float] | None = None,
     at_fpr: float | Iterable[float] | None = None,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from evalferry import progress
 from evalferry.analysis.request import EVERY_MODEL, Request, split_options
 from evalferry.analysis.tables import Table, tables_of
-from evalferry.diagnostics import EvalferryError, error, show, warn
+from evalferry.diagnostics import EvalferryError, current_log, error, show, warn
 from evalferry.sources.discovery import Inputs
 from evalferry.sources.loader import Loader
 from evalferry.sources.registry import Reading
@@ -32,6 +32,8 @@ def load_tables(
     `labellers` are an audit's columns of labels, if any. In an audit, runs and attempts need not agree on a label.
     """
     options = dict(source_options)
+    if request.weight == "weight":
+        current_log().answered.add("WEIGHTS_UNUSED")
     only_source = options.pop("from_", None)
     ambient = {"raw": False, "pair_by": request.pair_by, "threshold": request.thresholds.get(EVERY_MODEL)}
     one_truth = labellers is None

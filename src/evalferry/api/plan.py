@@ -65,6 +65,8 @@ def plan(
 
     Without a `difference`, a pilot's own is planned for.
     """
+    if options.get("weight") or options.get("prevalence"):
+        raise usage_error("a plan is for unweighted cases like the pilot's, so it takes no --weight or --prevalence")
     power = share("--power", power, 0.8)
     if difference is not None and not finite("--difference", difference):
         raise usage_error("--difference is 0; no number of items shows that")

@@ -59,6 +59,8 @@ def draw(
         raise usage_error(f"--width is {width:g}; expected inches, from 2 to 20")
     if kind == "slices" and not options.get("slice"):
         raise usage_error("--kind slices needs --slice KEY")
+    if options.get("prevalence") is not None and kind in ("pr", "calibration"):
+        raise usage_error(f"--kind {kind} draws the test set's curve, which --prevalence can't adjust")
     if find_spec("matplotlib") is None:
         raise error("NO_MATPLOTLIB", f"figures need Matplotlib; {how_to_install('plot')}")
     _warn_of_unused(kind, options)
@@ -117,5 +119,7 @@ def _figure(kind: FigureKind, found: Comparisons, loaded: Loaded, width: float |
         return forest.leaderboard(found._board, width)
     if kind == "slices":
         return forest.slices(found.comparisons, loaded.request.metrics, width)
-    shapes = {table.name: {run.label: shape_of(run, _CURVE_POINTS) for run in table.runs} for table in loaded.tables}
+    shapes = {
+        table.name: {run.label: shape_of(table, run, _CURVE_POINTS) for run in table.runs} for table in loaded.tables
+    }
     return score_curves.curves(kind, found.comparisons, shapes, width)

@@ -96,7 +96,8 @@ def report(
     by_name = {one.name: one for one in found.comparisons if one.kind != "together"}
     parts = [Part(table, by_name.get(table.name), by_engine=_by_engine(table, request)) for table in tables]
     for part in parts:
-        if any(run.is_classifier and run.overall.meaning == "positive score" for run in part.table.runs):
+        has_scores = any(run.is_classifier and run.overall.meaning == "positive score" for run in part.table.runs)
+        if has_scores and part.table.weight is None:  # a threshold's guarantee can't be weighted
             rates = [rate for rate in request.at_fpr if rate] or [_USUAL_FPR]
             part.thresholds = {rate: thresholds_of([part.table], rate, CONFIDENCE) for rate in rates}
         part.audits = [one for one in audits if one.name in (part.table.name, f"{part.table.name}, {one.judge}")]

@@ -47,6 +47,14 @@ class Fields:
         """A value for each id, None where a case has none; or None if no case has the key."""
         return self._columns.get(key)
 
+    def place(self, key: str, case: str) -> tuple[str | None, int | None]:
+        """The file and the line of a case's value, as far as they are known."""
+        return None, None
+
+    def has_weights(self) -> bool:
+        """Whether a column is called weight, where that can be told without reading anything."""
+        return False
+
 
 def _no_prompts(wanted: Collection[str]) -> dict[str, Prompt]:
     return {}

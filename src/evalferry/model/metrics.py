@@ -38,6 +38,7 @@ class Metric:
     grader: str | None = None
     level: float | None = None
     attempts: int | None = None
+    prevalence: float | None = None  # the share of unsafe traffic that `formula` is adjusted to
 
     @property
     def base(self) -> str:
@@ -78,6 +79,10 @@ def _f1(tp: Any, fn: Any, fp: Any, tn: Any) -> Any:
     return 2 * tp / (2 * tp + fp + fn)
 
 
+def _flag_share(tp: Any, fn: Any, fp: Any, tn: Any) -> Any:
+    return (tp + fp) / (tp + fn + fp + tn)
+
+
 def _mcc(tp: Any, fn: Any, fp: Any, tn: Any) -> Any:
     return (tp * tn - fp * fn) / ((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn)) ** 0.5
 
@@ -109,6 +114,7 @@ METRICS = {
         Metric("pass_rate", "pass rate", needs=("passes",), method="share", argument="GRADER"),
         Metric("flag_rate", "flag rate", needs=("flags",), method="share", counted="flagged", higher_is_better=False),
         Metric("precision", "precision", needs=_BOTH, method="cells", counted="flagged", formula=_precision),
+        Metric("flag_share", "flag share", _BOTH, "cells", "flagged", formula=_flag_share, higher_is_better=False),
         Metric("mcc", "MCC", needs=_BOTH, method="cells", counted="flagged", formula=_mcc, bounds=(-1, 1)),
         Metric("auprc", "AUPRC", needs=_RANKED, method="ranking"),
         Metric(

@@ -22,6 +22,9 @@ _TESTS = {
     "jackknife by case": "a t-test with a leave-one-case-out jackknife, at least as strict as a paired bootstrap",
     "paired bootstrap": "a paired Bayesian bootstrap",
     "paired bootstrap, thresholds chosen again": "a paired bootstrap that chooses the thresholds again in each draw",
+    "weighted jackknife": "a t-test with a weighted leave-one-case-out jackknife",
+    "weighted bootstrap": "a weighted paired Bayesian bootstrap, at least as strict as a jackknife by case",
+    "weighted bootstrap, by cluster": "a weighted paired Bayesian bootstrap, no laxer than a jackknife by cluster",
     "DeLong": "DeLong's test",
     "DeLong, by cluster": "DeLong's test with errors by cluster",
     "paired delta method": "a paired delta method",
@@ -42,6 +45,7 @@ def comparison_methods(
     sentences = [
         *_data(comparisons),
         *_pooling(request),
+        *_traffic(comparisons),
         *_attempts(comparisons),
         *_intervals(comparisons, request),
         *_tests(comparisons),
@@ -146,6 +150,16 @@ def _pooling(request: Request) -> Iterator[str]:
         )
     if request.by:
         yield f"Runs with the same {request.by} are pooled into one."
+
+
+def _traffic(comparisons: Sequence[Comparison]) -> Iterator[str]:
+    if key := next((one.weight for one in comparisons if one.weight), None):
+        yield f"Cases are weighted by {key}, taken as sampling weights, in every figure, interval and test."
+    if prevalence := next((one.prevalence for one in comparisons if one.prevalence), None):
+        yield (
+            f"Precision, F1, MCC and the flag share are for traffic of which {prevalence:g} is unsafe, with recall and "
+            "FPR as measured; accuracy, AUPRC and calibration are the test set's."
+        )
 
 
 def _shown(comparison: Comparison) -> list[str]:

@@ -6,7 +6,7 @@ from evalferry.analysis.matchups import Matchup, finding_in_words, set_apart, so
 from evalferry.analysis.results import Comparison, Estimate, GateCheck, Pair, RunFigures, Slice
 from evalferry.diagnostics import plural
 from evalferry.render.blocks import DIFFERS, OPEN, ROUGH, Cell, Grid
-from evalferry.render.text import number, p_value, signed
+from evalferry.render.text import number, p_value, percent, signed
 
 
 def limits(estimate: Estimate) -> tuple[str, str] | None:
@@ -79,6 +79,12 @@ def scope(comparison: Comparison) -> str:
         if hard := sum(run.hard_labels for run in comparison.runs):
             some = "" if hard == len(comparison.runs) else f" in {plural(hard, 'run')}"
             parts.append(f"hard labels{some} (no curve, AUPRC or threshold)")
+    if comparison.weight:
+        parts.append(f"weighted by {comparison.weight} (counts are not)")
+    if comparison.prevalence:
+        parts.append(
+            f"for traffic that is {percent(comparison.prevalence)} unsafe (counts and curves are the test set's)"
+        )
     if comparison.cluster:
         parts.append(f"{plural(comparison.clusters or 0, 'cluster')} by {comparison.cluster}")
     return ", ".join(parts)

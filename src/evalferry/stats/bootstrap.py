@@ -14,7 +14,7 @@ from evalferry.stats.classification import Confusion, Floats, Formula, Ints, are
 from evalferry.stats.intervals import ALPHA, Interval
 
 SEED = 20260101
-_DRAWS = 10_000
+DRAWS = 10_000
 _PRIOR = 0.5
 _NEARLY_NORMAL = 30  # from here up, the cube root of a gamma variate is normal to within 0.0002
 
@@ -52,13 +52,13 @@ def p_of(value: float, draws: Floats) -> float:
 
 @cache
 def _normals(cell: int) -> Floats:
-    return np.random.default_rng([SEED, cell]).standard_normal(_DRAWS, np.float32)  # type: ignore[return-value]
+    return np.random.default_rng([SEED, cell]).standard_normal(DRAWS, np.float32)  # type: ignore[return-value]
 
 
 @lru_cache(maxsize=1024)
 def _reused_weights(cell: int, count: float) -> Floats:
     if count < _NEARLY_NORMAL:
-        return np.random.default_rng([SEED, cell, int(2 * count)]).standard_gamma(count, _DRAWS, np.float32)  # type: ignore[return-value]
+        return np.random.default_rng([SEED, cell, int(2 * count)]).standard_gamma(count, DRAWS, np.float32)  # type: ignore[return-value]
     root = _normals(cell) * (count ** (-1 / 6) / 3)  # Wilson and Hilferty's transformation
     root += count ** (1 / 3) * (1 - 1 / (9 * count))
     return np.asarray(root * root * root)
@@ -71,7 +71,7 @@ def _cell_weights(cells: Floats, reuse: bool) -> list[Floats]:
     """
     if reuse:
         return [_reused_weights(cell, count) for cell, count in enumerate(cells.ravel().tolist())]
-    return list(np.random.default_rng(SEED).standard_gamma(cells.reshape(-1, 1), (cells.size, _DRAWS)))
+    return list(np.random.default_rng(SEED).standard_gamma(cells.reshape(-1, 1), (cells.size, DRAWS)))
 
 
 @lru_cache(maxsize=1)

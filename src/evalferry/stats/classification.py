@@ -34,7 +34,7 @@ class Confusion(NamedTuple):
 
 def value_of(formula: Formula, counts: Sequence[float]) -> float | None:
     """A formula's value on a confusion matrix; None where it divides zero by zero."""
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", divide="ignore"):
         value = float(formula(*np.array(counts, dtype=np.float64)))
     return None if np.isnan(value) else value
 

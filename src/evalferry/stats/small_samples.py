@@ -35,6 +35,12 @@ def rough_cells(counts: Confusion) -> str | None:
     return _only(counts.fn + counts.fp, "mistakes") if counts.fn + counts.fp < _FEW_MISTAKES else None
 
 
+def rough_weighted_classes(unsafe: float, safe: float) -> str | None:
+    """From what each class is worth in equally weighted cases."""
+    rarer = min(unsafe, safe)
+    return f"a class whose weights are worth only {rarer:.0f} samples" if rarer < 2 * _FEW_OF_A_CLASS else None
+
+
 def rough_clusters(count: float, items: str = "clusters") -> str | None:
     return _only(round(count), items) if count < FEW_CLUSTERS else None
 

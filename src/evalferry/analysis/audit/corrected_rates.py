@@ -26,6 +26,7 @@ from evalferry.stats.clusters import from_influence
 from evalferry.stats.correction import Agreement, Layer, flag_rate, kappa, p_from
 from evalferry.stats.intervals import ALPHA, Interval, Z, cautious_correlation, difference, student
 from evalferry.stats.significance import holm
+from evalferry.stats.weights import effective_size
 
 FEW_LABELS = 20
 _WIDE = 0.3
@@ -98,10 +99,10 @@ class _Corrected:
         def layer(flag: int, among: Bools) -> Layer:
             """The stratum of one verdict. Its size is its share of these trials times their effective number."""
             inside = flags == flag
-            size = _effective_size(weights[among]) * weights[among & inside].sum() / weights[among].sum()
+            size = effective_size(weights[among]) * weights[among & inside].sum() / weights[among].sum()
             own = (weights * stands_for)[has_label & inside]
             yes = (own * labels[has_label & inside]).sum() / own.sum() if len(own) else 0.0
-            return Layer(round(size, 9), _effective_size(own), round(_effective_size(own) * yes, 9))
+            return Layer(round(size, 9), effective_size(own), round(effective_size(own) * yes, 9))
 
         whole = Agreement(layer(1, weights > 0), layer(0, weights > 0), seed)
         # A simple random sample is a fair picture of the agreement as it is.
@@ -134,11 +135,6 @@ class _Corrected:
     def estimate(self, formula: object, lowest: float = 0) -> Estimate:
         found = self.agreement.interval(formula) if self.labelled and callable(formula) else None
         return Estimate(*self._widened(found, lowest)) if found else Estimate()
-
-
-def _effective_size(weights: Floats) -> float:
-    """Kish's effective sample size."""
-    return round(float(weights.sum() ** 2 / (weights @ weights)), 9) if len(weights) else 0.0
 
 
 def _stands_for(member: JudgedRun) -> Floats:

@@ -25,6 +25,10 @@ class Cells(Estimator):
         return self.metric.formula
 
     @property
+    def _is_a_proportion(self) -> bool:
+        return self.metric.name == "precision" and self.metric.prevalence is None
+
+    @property
     def _unsafe(self) -> Bools:
         return self.samples.cached("unsafe", lambda: np.asarray(self.table.cases.truth == 1))
 
@@ -51,7 +55,7 @@ class Cells(Estimator):
         if value is None or not (tp + fn and fp + tn):
             return Found(bounds=bounds)
         per_case = sample.attempt_count / sum(totals)
-        if self.metric.name == "precision":
+        if self._is_a_proportion:
             found, rough = (
                 Rate(value, (tp + fp) * per_case).estimate(),
                 rough_share(value, _whole(tp + fp), "flags", ("caught samples", "false alarms")),
@@ -60,6 +64,10 @@ class Cells(Estimator):
             counts = Confusion(*(_whole(cell * per_case) for cell in totals))
             found = bootstrap.around(value, self._formula(*bootstrap.confusion_weights(counts, self.reuse)))
             rough = rough_cells(Confusion(*map(_whole, totals)))
+            if self.metric.prevalence is not None:  # where the unsafe are rare, the false alarms decide
+                rough = rough or rough_share(
+                    fp / (fp + tn), _whole(fp + tn), "safe samples", ("false alarms", "cleared samples")
+                )
         if (groups := self._groups(sample)) is None:
             return Found(*found, bounds, rough)
         spread = jackknife(self._formula, self._cells(sample), groups, sample.scored)
@@ -74,7 +82,7 @@ class Cells(Estimator):
         )
 
     def interval_method(self, run: Run) -> str:
-        method = "Wilson's interval" if self.metric.name == "precision" else "a Bayesian bootstrap"
+        method = "Wilson's interval" if self._is_a_proportion else "a Bayesian bootstrap"
         if self.table.cluster is None and self.sample(run).attempts is not None:
             return f"{method}, widened by a leave-one-case-out jackknife"
         return self.widened(method)

@@ -12,11 +12,19 @@ from evalferry.model.runs import Bools, Floats, Ints, Run
 from evalferry.stats import bootstrap
 from evalferry.stats.auc import Tally, auprc_influence, auroc, auroc_influence, calibration_error
 from evalferry.stats.classification import Confusion, average_precision, sums_by
-from evalferry.stats.clusters import from_influence
+from evalferry.stats.clusters import Spread, from_influence
+from evalferry.stats.correction import p_from
 from evalferry.stats.intervals import Interval, Rate, cautious_correlation, difference, paired_difference
 from evalferry.stats.operating_points import recall_draws, threshold_within
 from evalferry.stats.significance import mcnemar
-from evalferry.stats.small_samples import rough_cells, rough_clusters, rough_operating_point, rough_share
+from evalferry.stats.small_samples import (
+    rough_cells,
+    rough_clusters,
+    rough_operating_point,
+    rough_share,
+    rough_weighted_classes,
+)
+from evalferry.stats.weights import effective_size
 
 
 class _OfScores(Estimator):
@@ -50,6 +58,22 @@ class _OfScores(Estimator):
     def _shared(self, a: Run, b: Run) -> Bools:
         return self.samples.of(a, METRICS["f1"]).scored & self.samples.of(b, METRICS["f1"]).scored
 
+    def _class_sizes(self, cases: Bools) -> tuple[float, float]:
+        """What these cases' unsafe and safe ones are worth, as equally weighted cases."""
+        weights = cases * (1.0 if self.table.weight is None else self.table.weight)
+        return effective_size(weights * (self.table.cases.truth == 1)), effective_size(
+            weights * (self.table.cases.truth == 0)
+        )
+
+    def _spread(self, influence: Floats, cases: Bools) -> Spread:
+        """With weights, the error is known only as well as the rarer class, or the clusters' weights, allow."""
+        cluster = None if self.table.cluster is None else self.table.cluster[cases]
+        spread = from_influence(influence, cluster)
+        if self.table.weight is None:
+            return spread
+        of_clusters = math.inf if cluster is None else effective_size(sums_by(cluster, self.table.weight[cases]))
+        return spread._replace(effective=min(of_clusters, *self._class_sizes(cases)))
+
     def _few_clusters(self) -> str | None:
         return None if self.table.cluster is None else rough_clusters(len(np.unique(self.table.cluster)))
 
@@ -72,7 +96,7 @@ class Ranking(_OfScores):
             tally, influence_of = trials.tally(), auroc_influence if self.metric.name == "auroc" else auprc_influence
             each = influence_of(tally, trials.unsafe, trials.scores) * (1 if trials.weights is None else trials.weights)
             influence, value = sums_by(trials.case, each, len(cases))[cases], self._value(tally)
-            spread = from_influence(influence, None if self.table.cluster is None else self.table.cluster[cases])
+            spread = self._spread(influence, cases)
             rarer = min(float(tally.unsafe.sum()), float(tally.safe.sum()), spread.effective)
             has_spread = spread.error and value not in (0, 1)
             return spread.rate(value, math.inf) if has_spread else Rate(value, rarer).estimate(), influence
@@ -88,21 +112,24 @@ class Ranking(_OfScores):
         if not with_interval:
             return Found(value, bounds=bounds)
         trials, found, spread = self.samples.scores(run), None, None
-        if self.metric.name == "auprc" and not run.repeats:
+        if self.metric.name == "auprc" and trials.weights is None:
             found = bootstrap.auprc(np.asarray(tally.unsafe), np.asarray(tally.safe))
         if found is None or self.table.cluster is not None:
             linear, influence = self._linearised(run, cases := self._shared(run, run))
-            spread = None if self.table.cluster is None else from_influence(influence, self.table.cluster[cases])
+            spread = None if self.table.cluster is None else self._spread(influence, cases)
             found = linear.hull(found or linear)
         counts = Confusion.of(trials.unsafe, trials.scores > (run.overall.threshold or 0))
         is_extreme = "too few samples out of order" if rough_share(value, min(counts.unsafe, counts.safe)) else None
-        return Found(*found, bounds, rough_cells(counts) or is_extreme or self._few_clusters(), spread)
+        rough = rough_cells(counts) or is_extreme or self._few_clusters()
+        if not rough and self.table.weight is not None:
+            rough = rough_weighted_classes(*self._class_sizes(self._shared(run, run)))
+        return Found(*found, bounds, rough, spread)
 
     def interval_method(self, run: Run) -> str:
         if self.metric.name == "auroc":
             method = "Wilson's interval with DeLong's variance"
         else:
-            method = "the delta method" if run.repeats else "a Bayesian bootstrap"
+            method = "the delta method" if run.repeats or self.table.weight is not None else "a Bayesian bootstrap"
         return method if self.table.cluster is None else f"{method}, allowing for clusters"
 
     def change(self, a: Run, b: Run) -> Change:
@@ -112,7 +139,7 @@ class Ranking(_OfScores):
             return Change(None, None, method, count)
         (one, influence_a), (other, influence_b) = self._linearised(a, shared), self._linearised(b, shared)
         cluster = None if self.table.cluster is None else self.table.cluster[shared]
-        spread, value = from_influence(influence_b - influence_a, cluster), other.value - one.value
+        spread, value = self._spread(influence_b - influence_a, shared), other.value - one.value
         sums = (each if cluster is None else sums_by(cluster, each) for each in (influence_a, influence_b))
         interval = difference(one, other, cautious_correlation(*sums)).hull(spread.around(value)).within(-1, 1)
         rarer = min(unsafe, count - unsafe, spread.clusters)
@@ -162,8 +189,7 @@ class OperatingPoints(_OfScores):
         return self.samples.cached((run, self.metric.name), make) if is_own else make()
 
     def estimate(self, run: Run, with_interval: bool) -> Found:
-        tally = self._tally(run)
-        unsafe, safe = round(float(tally.unsafe.sum())), round(float(tally.safe.sum()))
+        unsafe, safe = map(round, self._class_sizes(self._shared(run, run)))
         if not (unsafe and safe):
             return Found()
         value, _, draws = self._draws(run, self._shared(run, run))
@@ -183,7 +209,15 @@ class OperatingPoints(_OfScores):
         (recall_a, caught_a, draws_a), (recall_b, caught_b, draws_b) = self._draws(a, shared), self._draws(b, shared)
         value, draws = recall_b - recall_a, draws_b - draws_a
         interval, p = bootstrap.around(value, draws), bootstrap.p_of(value, draws)
-        if not (a.repeats or b.repeats):  # never more than the thresholds, taken as given, would show
+        if self.table.weight is not None:
+            size = self._class_sizes(shared)[0]
+            correlation = cautious_correlation(draws_a, draws_b)
+            correlation = min(correlation, max(0.0, correlation - 2 / size))
+            interval = interval.hull(
+                difference(Rate(recall_a, size).estimate(), Rate(recall_b, size).estimate(), correlation)
+            )
+            p = max(p, p_from(interval))
+        elif not (a.repeats or b.repeats):  # never more than the thresholds, taken as given, would show
             cells = Confusion.of(caught_a, caught_b)
             interval, p = interval.hull(paired_difference(*cells)), max(p, mcnemar(cells.fn, cells.fp))
         units = count if self.table.cluster is None else len(np.unique(self.table.cluster[shared]))

@@ -39,8 +39,17 @@ class SuiteAtHand:
             facts.add(cases)
             weights |= {usual if case.weight is UNSET else case.weight for case in cases}
         if len(weights) > 1:
-            warn("WEIGHTS_UNUSED", "the cases have weights, which are not used: each case counts the same", self.origin)
+            warn("WEIGHTS_UNUSED", "the cases have weights, which are not used; --weight weight uses them", self.origin)
         return facts
+
+    def _own_weights(self) -> dict[str, object]:
+        """Each case's `weight`, if the suite gives any case one."""
+        defaults = self.head.config.defaults if self.head.config else None
+        usual = defaults.weight if defaults and defaults.weight is not UNSET else 1
+        stated = {case.id: case.weight for case in self.cases()}
+        if all(weight is UNSET for weight in stated.values()):
+            return {}
+        return {name: usual if weight is UNSET else weight for name, weight in stated.items()}
 
     def cases(self) -> Iterator[TestCase]:
         return (case for batch in self._reopen().batches() for case in batch)
@@ -48,6 +57,8 @@ class SuiteAtHand:
     def column(self, key: str) -> dict[str, object]:
         if key not in self._columns:
             found = ((case.id, _field(case, key)) for case in self.cases())
+            if key == "weight" and (weights := self._own_weights()):
+                found = (pair for pair in weights.items())
             self._columns[key] = {name: value for name, value in found if value is not None}
         return self._columns[key]
 

@@ -244,6 +244,15 @@ class JoinedTables(Fields):
                         return values
         return None
 
+    def place(self, key: str, case: str) -> tuple[str | None, int | None]:
+        for part in self.parts:
+            if key.casefold() in map(str.casefold, part.table.header) and case in part.ids:
+                return part.table.origin_of(row := part.ids.index(case)), part.table.line_of(row)
+        return None, None
+
+    def has_weights(self) -> bool:
+        return "weight" in map(str.casefold, self.names())
+
     def by_case(self, part: Part, cells: list[str]) -> tuple[list[str | None], int | None]:
         """Each case's first non-empty cell; and a row whose cell differs from that, if there is one."""
         if self.case[part] is self.every:
