@@ -12,7 +12,7 @@ from evalferry.analysis.option_parsers import UNSCORED as UNSCORED
 from evalferry.analysis.option_parsers import parse_bounds, parse_metrics, parse_thresholds
 from evalferry.diagnostics import show, usage_error
 from evalferry.model.metrics import Metric, listed_names, metric_named
-from evalferry.options import Flag, PairBy, as_list, finite, share
+from evalferry.options import Flag, PairBy, as_list, check_name, finite, share
 
 Command = Literal["compare", "report", "plot", "plan", "audit", "threshold", "table"]
 GateOn = Literal["value", "interval"]
@@ -109,6 +109,12 @@ class Request:
         also=("plan", "audit"),
         keyword="threshold",
     )
+    combine: list[str] = compare_option(
+        Flag(list[str], "Add a run from guardrails' verdicts: 'a or b', 'a and b'. Repeatable.", "RULE"),
+        "What to compare",
+        default=[],
+        also=("plan",),
+    )
     at_fpr: list[float] = compare_option(
         Flag(list[float], "Recall and threshold at this false-positive rate. Repeatable.", "RATE"),
         "What to compare",
@@ -183,6 +189,9 @@ class Request:
         self.thresholds = _thresholds_by_model(self.thresholds)
         self.prevalence = None if self.prevalence is None else share("--prevalence", self.prevalence, 0.005)
         self.slices = list(dict.fromkeys(self.slices))
+        for rule in self.combine:
+            check_name("rule of --combine", rule)
+        self.combine = list(dict.fromkeys(self.combine))
         self.at_fpr = list(dict.fromkeys(finite("--at-fpr", rate) for rate in self.at_fpr))
         for rate in self.at_fpr:
             if not 0 <= rate < 1:

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from evalferry.analysis.alignment import aligned
+from evalferry.analysis.combinations import combined_runs
 from evalferry.analysis.groups import grouped, label_now
 from evalferry.analysis.pools import pooled, pools_of
 from evalferry.analysis.request import EVERY_MODEL, Request
@@ -124,6 +125,8 @@ def tables_of(
             table.runs = table.members = worst
     if request.by:
         _pool(tables, request.by)
+    if request.combine and tables:
+        _combine(tables, request.combine)
     if request.baseline is not None and tables:
         _find_baseline(tables, request.baseline, together=request.together)
     for key in request.slices:
@@ -150,6 +153,15 @@ def _weigh(table: Table, key: str | None) -> None:
         )
     else:
         table.weight = weights_of(table.cases, key, table.cases.fields.column(key))
+
+
+def _combine(tables: list[Table], rules: Sequence[str]) -> None:
+    added = combined_runs(rules, {table.name: table.runs for table in tables})
+    for table in tables:
+        runs = added[table.name]
+        table.runs, table.members = [*table.runs, *runs], [*table.members, *runs]
+        if table.pools:
+            table.pools |= {run.label: [run] for run in runs}
 
 
 def _find_baseline(tables: list[Table], baseline: str, *, together: bool) -> None:

@@ -87,6 +87,7 @@ def compare(
     prevalence: float | None = None,
     pair_by: PairBy | None = None,
     threshold: float | Mapping[str, float] | None = None,
+    combine: str | Iterable[str] = (),
     at_fpr: float | Iterable[float] | None = None,
     metric: str | Iterable[str] = (),
     invert: str | Iterable[str] = (),

@@ -59,6 +59,8 @@ def _check_baseline(loader: Loader, request: Request) -> None:
     baseline = request.baseline
     if baseline is None or "=" in baseline or request.by or request.worst_over or request.together:
         return
+    if baseline in request.combine:
+        return
     labels = loader.labels()
     if labels and not any(baseline == label or str(baseline).startswith(f"{label} ") for label in labels):
         known = ", ".join(map(show, labels[:30]))

@@ -31,16 +31,17 @@ def _compare(
 def _threshold(
     terminal: Terminal,
     paths: flags.Paths,
-    max_fpr: Annotated[
-        float, Option(metavar="RATE", help="The false-positive rate not to exceed.", show_default=False)
-    ],
+    max_fpr: Annotated[float | None, Option(metavar="RATE", help="The false-positive rate not to exceed.")] = None,
+    min_recall: Annotated[float | None, Option(metavar="RATE", help="The recall not to fall below.")] = None,
     confidence: Annotated[float, Option(metavar="P", help="How sure it must be that the rate holds.")] = 0.95,
     fit_on: Annotated[str | None, Option(metavar="DATASET", help="Choose there, and try it on the others.")] = None,
     form: flags.Form = "table",
     **options: Any,
 ) -> None:
-    """A threshold to deploy, with a guarantee on its FPR."""
-    found = evalferry.threshold(paths, max_fpr=max_fpr, confidence=confidence, fit_on=fit_on, **options)
+    """A threshold to deploy, with a guarantee on its FPR or recall."""
+    found = evalferry.threshold(
+        paths, max_fpr=max_fpr, min_recall=min_recall, confidence=confidence, fit_on=fit_on, **options
+    )
     terminal.answer(found, found.render(form))
 
 
