@@ -452,6 +452,10 @@ CODES = {
         "An Inspect scorer has its own values, and the log does not say which pass.",
         "Name them with `--positive`, `--negative` or `--missing`.",
     ),
+    "PAIRED_BY_ID": Code(
+        "The inputs of a baseline or a candidate are not recorded, so `--max changed` cannot count reworded cases.",
+        "Export or score the baseline again, or give the tables a column of texts.",
+    ),
     "PAIRED_BY_INPUT": Code(
         "Runs hold the same inputs under different ids, and are paired by input.", "Nothing, or add `--pair-by id`."
     ),

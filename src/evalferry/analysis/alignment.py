@@ -89,7 +89,8 @@ def _add_truth(truth: np.typing.NDArray[np.int8], run: Run, at: Ints | None, nam
     if clashes.any():
         message = (
             f"labels {show(run.cases.ids[int(clashes.argmax())])} otherwise than another run of {show(name)} does. "
-            "If each model's replies have labels of their own, the command for them is audit"
+            "If each model's replies have labels of their own, the command for them is audit. "
+            "If the dataset was edited since the baseline was scored, add --max changed=N"
         )
         raise error("LABELS_DIFFER", message, run.origin)
     truth[place] = np.maximum(truth[place], own)

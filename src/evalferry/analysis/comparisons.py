@@ -74,6 +74,7 @@ def _comparison(table: Table, request: Request) -> Comparison:
         weight=request.weight,
         prevalence=request.prevalence if all(table.classes) else None,
         twins=table.twins.of if table.twins else {},
+        changes=table.edit.changes if table.edit else None,
     )
     if table.cluster is not None:
         comparison.cluster, comparison.clusters = request.cluster, len(np.unique(table.cluster))
@@ -113,6 +114,10 @@ def _measure(
     for done, run in enumerate(table.runs):
         progress.advance(f"comparing on {table.name}", done * 10, work)
         runs.append(estimates.figures(run))
+    if table.edit and not table.edit.unchanged.all():  # a difference needs both runs on the same cases
+        shared = np.flatnonzero(table.edit.unchanged)
+        pairs = _measure(table.only(shared), choice, request, paired, alike)[1] if len(shared) else []
+        return runs, pairs, estimates.defined
     for done, (a, b) in enumerate(paired, len(table.runs) * 10):
         progress.advance(f"comparing on {table.name}", done, work)
         pairs += estimates.pairs(table.runs[a], table.runs[b], names)

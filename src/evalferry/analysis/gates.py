@@ -7,6 +7,7 @@ from functools import partial
 
 from evalferry.analysis.findings import is_loss, is_significant
 from evalferry.analysis.interval_gates import rule_on_interval
+from evalferry.analysis.option_parsers import CHANGED, COUNTS
 from evalferry.analysis.request import UNSCORED, GateOn, Request
 from evalferry.analysis.results import Comparison, GateCheck, Pair, RunFigures
 from evalferry.analysis.tables import Table
@@ -93,7 +94,7 @@ def check_gates(
     gates: dict[str, Callable[[_Part], Iterator[GateCheck]]] = {}
     for side, bounds in (("min", request.min), ("max", request.max)):
         for metric, bound in bounds.items():
-            if metric != UNSCORED:
+            if metric not in COUNTS:
                 gates[f"--{side} {metric}={bound:g}"] = partial(
                     _bound, metric=metric, bound=bound, is_min=side == "min", gate_on=request.gate_on
                 )
@@ -282,4 +283,6 @@ def _unscored(gate: str, comparison: Comparison, run: RunFigures, request: Reque
         fault = f"nothing was scored: {found}"
     elif count > request.max.get(UNSCORED, 0):
         fault = f"{found}; --max unscored={count} would allow that"
+        if request.baseline is not None and CHANGED not in request.max and comparison.kind == "guardrail":
+            fault += f" (or --max {CHANGED}=N, if cases were added or removed)"
     return GateCheck(gate, "failed" if fault else "passed", fault or found, comparison.name, run.label)

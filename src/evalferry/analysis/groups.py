@@ -18,17 +18,23 @@ from evalferry.options import PairBy
 Members = tuple[str, list[Run]]
 
 
-def grouped(runs: Sequence[Run], pair_by: PairBy | None = None) -> list[Members]:
-    """The runs in named groups, one for each table. A group's runs are on the same cases and have distinct labels."""
+def grouped(runs: Sequence[Run], pair_by: PairBy | None = None, *, across_versions: bool = False) -> list[Members]:
+    """The runs in named groups, one for each table. A group's runs are on the same cases and have distinct labels.
+
+    With `across_versions`, a suite's runs stay in one group whatever their cases, for `edits.py` to sort out.
+    """
     if pair_by and all(run.group for run in runs):
         warn("NO_EFFECT", "--pair-by changes nothing here, since sessions are not paired")
     of_sessions = _by_group(runs)
     for name, members in of_sessions:
         share_tasks(name, members)
         shorten_settings(members)
-    groups = [*_by_suite([run for run in runs if run.group is None], pair_by), *of_sessions]
+    groups = [
+        *by_suite([run for run in runs if run.group is None], pair_by, across_versions=across_versions),
+        *of_sessions,
+    ]
     is_renumbered = any(name != source.case for run in runs for name, source in run.source_ids.items())
-    if pair_by == "input" and not is_renumbered and not all(run.group for run in runs):
+    if pair_by == "input" and not (is_renumbered or across_versions) and not all(run.group for run in runs):
         warn("NO_EFFECT", "--pair-by input changes nothing here: no input has another id in another run")
     shorten_factors([run for _, members in groups for run in members if run.group is None])
     tell_apart([members for _, members in groups])
@@ -39,12 +45,20 @@ def grouped(runs: Sequence[Run], pair_by: PairBy | None = None) -> list[Members]
     return groups
 
 
-def _by_suite(runs: list[Run], pair_by: PairBy | None) -> list[Members]:
+def may_span_versions(runs: Sequence[Run]) -> bool:
+    """False for sessions and for runs that drew their own samples, whose cases differ without any edit."""
+    return not any(run.group or run.cases.sampled for run in runs)
+
+
+def by_suite(runs: list[Run], pair_by: PairBy | None, *, across_versions: bool = False) -> list[Members]:
     suites: dict[str, list[Run]] = {}
     for run in runs:
         suites.setdefault(run.cases.name, []).append(run)
     groups: list[Members] = []
     for suite, members in suites.items():
+        if across_versions and may_span_versions(members):
+            groups.append((suite, whole_runs(suite, members)))
+            continue
         places = {run: place for place, run in enumerate(members)}
         sets = sorted(case_sets(suite, members, pair_by), key=lambda one: min(map(places.__getitem__, one.runs)))
         for name, one in zip(_names(suite, sets), sets, strict=True):

@@ -51,5 +51,7 @@ def _untested(tables: Sequence[Table], baseline: str) -> Iterator[str]:
         ids = set() if tested.issuperset(labels) else set(cases.ids)
         for other in with_baseline:
             if (cases.part_of and cases.part_of == other.cases.part_of) or not ids.isdisjoint(other.cases.ids):
-                yield f"{some_of(labels)} ran on other cases ({table.name}) than {baseline} ({other.name}), untested"
+                doubt = f"{some_of(labels)} ran on other cases ({table.name}) than {baseline} ({other.name}), untested"
+                is_version = cases.part_of and cases.part_of == other.cases.part_of
+                yield f"{doubt}; if the dataset was edited, --max changed=N pairs them" if is_version else doubt
                 break

@@ -7,6 +7,8 @@ from evalferry.model.metrics import METRICS, base_of
 from evalferry.options import assignments
 
 UNSCORED = "unscored"
+CHANGED = "changed"
+COUNTS = (UNSCORED, CHANGED)  # what --max takes besides metrics
 EVERY_MODEL = "*"
 
 
@@ -16,7 +18,7 @@ def parse_metrics(texts: list[str]) -> list[str]:
     for text in texts:
         for place, piece in enumerate(text.split(",")):
             base, colon, rest = piece.strip().partition(":")
-            is_metric = base_of(base.partition("=")[0].strip().lower()) in (*METRICS, UNSCORED)
+            is_metric = base_of(base.partition("=")[0].strip().lower()) in (*METRICS, *COUNTS)
             if place and not is_metric and ":" in names[-1] and "=" not in names[-1]:
                 names[-1] += f",{piece}"
             else:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, fields
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
+from evalferry.analysis.option_parsers import CHANGED, COUNTS, parse_bounds, parse_metrics, parse_thresholds
 from evalferry.analysis.option_parsers import EVERY_MODEL as EVERY_MODEL
 from evalferry.analysis.option_parsers import UNSCORED as UNSCORED
-from evalferry.analysis.option_parsers import parse_bounds, parse_metrics, parse_thresholds
 from evalferry.diagnostics import show, usage_error
 from evalferry.model.metrics import Metric, listed_names, metric_named
 from evalferry.options import Flag, PairBy, as_list, check_name, finite, share
@@ -61,7 +61,7 @@ def split_options(command: Command, keywords: Mapping[str, Any]) -> tuple["Reque
         if (value := keywords.get(name)) is not None:
             given[one.field] = as_list(value) if isinstance(getattr(defaults, one.field), list) else value
     request = Request(**given)
-    if request.gate_on == "interval" and not (request.min or request.max.keys() - {UNSCORED}):
+    if request.gate_on == "interval" and not (request.min or request.max.keys() - COUNTS):
         raise usage_error("--gate-on interval needs --min or --max on a metric")
     return request, {name: value for name, value in keywords.items() if name not in declared}
 
@@ -129,7 +129,7 @@ class Request:
         also=("audit",),
     )
     max: Mapping[str, float] = compare_option(
-        Flag(list[str], "Fail above this; also unscored=N. Repeatable.", "METRIC=X", parse=_parse_max),
+        Flag(list[str], "Fail above this; also unscored=N, changed=N. Repeatable.", "METRIC=X", parse=_parse_max),
         "Gates",
         default={},
         also=("audit",),
@@ -198,11 +198,13 @@ class Request:
                 raise usage_error(f"--at-fpr is {rate}; expected a rate from 0 to below 1, such as 0.01")
         self.metrics = list(dict.fromkeys(self._metric(name).name for name in self.metrics))
         self.min = dict(self._bound(name, bound) for name, bound in self.min.items())
-        self.max = dict(self._bound(name, bound, is_count=name == UNSCORED) for name, bound in self.max.items())
+        self.max = dict(self._bound(name, bound, is_count=name in COUNTS) for name, bound in self.max.items())
         self.tolerance = dict(self._tolerance(name, loss) for name, loss in self.tolerance.items())
         for flag, is_asked in (("--fail-on-regression", self.fail_on_regression), ("--tolerance", self.tolerance)):
             if is_asked and self.baseline is None:
                 raise usage_error(f"{flag} needs --baseline LABEL")
+        if CHANGED in self.max and (self.baseline is None or self.together):
+            raise usage_error(f"--max {CHANGED} needs --baseline LABEL, and cannot be used with --together")
         if self.gate_slices and not (self.slices and self.gated):
             raise usage_error("--gate-slices needs --slice KEY, and a gate such as --min")
         if self.gate_on not in ("value", "interval"):
@@ -220,7 +222,7 @@ class Request:
     def asked(self) -> list[str]:
         """Every metric that an option names."""
         return [
-            name for name in dict.fromkeys([*self.metrics, *self.min, *self.max, *self.tolerance]) if name != UNSCORED
+            name for name in dict.fromkeys([*self.metrics, *self.min, *self.max, *self.tolerance]) if name not in COUNTS
         ]
 
     @property

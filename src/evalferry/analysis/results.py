@@ -124,6 +124,28 @@ class Slice(Struct):
     defined: list[str] = []
 
 
+class Changes(Struct):
+    """How the dataset differs from the version that the baseline was scored on, in cases.
+
+    `shared` have an unchanged input, the relabelled among them. `dropped_baseline_passed` counts the removed and
+    reworded cases that the baseline passed. `paired_by_id` says that some inputs are unknown, so that rewording may
+    have gone unnoticed. `with_old_labels` are the checks that the baseline's labels would have decided otherwise.
+    """
+
+    relabelled: int
+    reworded: int
+    removed: int
+    added: int
+    shared: int
+    dropped_baseline_passed: int
+    paired_by_id: bool
+    with_old_labels: "list[GateCheck]" = []
+
+    @property
+    def total(self) -> int:
+        return self.relabelled + self.reworded + self.removed + self.added
+
+
 class Comparison(Struct):
     """Runs that can be set side by side.
 
@@ -150,6 +172,7 @@ class Comparison(Struct):
     twins: dict[str, str] = {}
     weight: str | None = None
     prevalence: float | None = None
+    changes: Changes | None = None
 
     def baselines(self) -> dict[str, str]:
         """For each run that is tested against a baseline, the label of that: its twin, or the one for all."""

@@ -10,15 +10,17 @@ import numpy as np
 
 from evalferry.analysis.alignment import aligned
 from evalferry.analysis.combinations import combined_runs
-from evalferry.analysis.groups import grouped, label_now
+from evalferry.analysis.edits import Edit, aligned_across_versions
+from evalferry.analysis.groups import grouped, label_now, may_span_versions
+from evalferry.analysis.option_parsers import CHANGED
 from evalferry.analysis.pools import pooled, pools_of
 from evalferry.analysis.request import EVERY_MODEL, Request
 from evalferry.analysis.traffic import weights_of
 from evalferry.analysis.twins import Twins, factor_and_value, twins_in
 from evalferry.analysis.worst_case import worst_cases
-from evalferry.diagnostics import error, plural, show, warn, warn_of
+from evalferry.diagnostics import error, plural, show, usage_error, warn, warn_of
 from evalferry.model.cases import UNKNOWN, Cases
-from evalferry.model.runs import Floats, Ints, Run, classified
+from evalferry.model.runs import ABSENT, Floats, Ints, Run, classified
 from evalferry.options import PairBy
 
 MAX_SLICES = 200
@@ -31,6 +33,7 @@ class Table:
 
     `cluster` numbers each case's cluster, and `cluster_names` gives each number's value, or None for a lone case.
     `weight` is what each case counts, if not 1. `slices` lists the cases' positions by key and value.
+    `edit` is set if the baseline is from another version of the dataset.
     """
 
     name: str
@@ -43,6 +46,7 @@ class Table:
     cluster_names: list[str | None] = field(default_factory=list)
     weight: Floats | None = None
     twins: Twins | None = None
+    edit: Edit | None = None
 
     @property
     def is_stratified(self) -> bool:
@@ -101,15 +105,21 @@ class Table:
             else:
                 runs.append(run.take(positions, cases, every))
             runs[-1].lacks = 0
+        edit = self.edit and replace(self.edit, unchanged=self.edit.unchanged[positions], old_truth=None)
         cluster = None if self.cluster is None else self.cluster[positions]
         weight = None if self.weight is None else self.weight[positions]
-        return Table(name=self.name, cases=cases, runs=runs, members=runs, cluster=cluster, weight=weight)
+        return Table(name=self.name, cases=cases, runs=runs, members=runs, cluster=cluster, edit=edit, weight=weight)
 
 
 def tables_of(
     runs: Sequence[Run], request: Request, one_truth: bool = True, pair_by: PairBy | None = None
 ) -> list[Table]:
-    groups = grouped(runs, pair_by)
+    across_versions = CHANGED in request.max
+    if across_versions and not one_truth:
+        raise usage_error(f"--max {CHANGED} is for compare, report and plot; an audit has one version of its labels")
+    if across_versions and (request.by or request.worst_over):
+        raise usage_error(f"--max {CHANGED} needs a single run as the baseline, so not --by or --worst-over")
+    groups = grouped(runs, pair_by, across_versions=across_versions)
     named = [run for _, members in groups for run in members]
     labels = list(dict.fromkeys(run.label for run in named))
     request.baseline = request.baseline and label_now(request.baseline, named)
@@ -117,9 +127,13 @@ def tables_of(
     for label in request.thresholds.keys() - {EVERY_MODEL, *labels}:
         raise error("NO_SUCH_RUN", f"--threshold: no run is called {show(label)}; there are {_some(labels)}")
     tables = []
-    for name, members in groups:
-        if members := [_rescored(run, request) for run in aligned(name, members, one_truth)]:
-            tables.append(Table(name=name, cases=members[0].cases, runs=members, members=members))
+    for name, members, edit in (
+        aligned_across_versions(groups, request.baseline, pair_by)
+        if across_versions
+        else ((name, aligned(name, members, one_truth), None) for name, members in groups)
+    ):
+        if members := [_rescored(run, request) for run in members]:
+            tables.append(Table(name=name, cases=members[0].cases, runs=members, members=members, edit=edit))
     if request.worst_over is not None:
         for table, worst in zip(tables, worst_cases([one.runs for one in tables], request.worst_over), strict=True):
             table.runs = table.members = worst
@@ -129,6 +143,11 @@ def tables_of(
         _combine(tables, request.combine)
     if request.baseline is not None and tables:
         _find_baseline(tables, request.baseline, together=request.together)
+        if across_versions and not any(
+            table.has_baseline(request.baseline) and not table.twins and may_span_versions(table.runs)
+            for table in tables
+        ):
+            warn("NO_EFFECT", f"--max {CHANGED} changes nothing here: it is not for sessions, samples or twins")
     for key in request.slices:
         for table, values in _columns(tables, key, "--slice"):
             table.slices |= {(key, value): some for value, some in _slices(values, key, table.name).items()}
@@ -190,6 +209,7 @@ def _rescored(run: Run, request: Request) -> Run:
         warn("NOT_RESCORED", f"--threshold changes nothing here: these are {what}", run.origin)
         return run
     new = classified(old.value, np.asarray(run.cases.truth)[run.case], threshold)
+    new.outcome[old.outcome == ABSENT] = ABSENT
     return replace(run, overall=new, measures={name: new if one is old else one for name, one in run.measures.items()})
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from evalferry import progress
 from evalferry.analysis.comparisons import comparisons_of
+from evalferry.analysis.edit_gates import edit_checks
 from evalferry.analysis.effects import Effect, effects_of
 from evalferry.analysis.gates import absences, check_gates
 from evalferry.analysis.identity_doubts import identity_doubts
@@ -19,6 +20,7 @@ from evalferry.api.provenance import Provenance, provenance_of
 from evalferry.diagnostics import Diagnostic, current_log, plural, public
 from evalferry.options import FlagMeans, PairBy, PathLike
 from evalferry.render.blocks import Block
+from evalferry.render.changes import change_findings
 from evalferry.render.comparison_blocks import layout, tidy_rows
 from evalferry.render.leads import doubt_of, findings_of
 from evalferry.render.methods import comparison_methods
@@ -53,7 +55,7 @@ class Comparisons(Answer):
         return self.gates
 
     def _findings(self) -> Sequence[str]:
-        return findings_of(self.comparisons, self._board, self.effects)
+        return [*change_findings(self.comparisons), *findings_of(self.comparisons, self._board, self.effects)]
 
     def _doubt(self) -> str | None:
         return doubt_of(self.comparisons)
@@ -140,6 +142,7 @@ def gate_checks(comparisons: list[Comparison], loaded: Loaded, absent: list[tupl
         return strict_check(False)
     gaps = loader.gaps() + identity_doubts(tables, request)
     gates = check_gates(comparisons, request, absent, gaps)
+    gates += edit_checks(tables, comparisons, request, gates)
     return gates + strict_check(bool(gates))
 
 

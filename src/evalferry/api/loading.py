@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from evalferry import progress
+from evalferry.analysis.option_parsers import CHANGED
 from evalferry.analysis.request import EVERY_MODEL, Request, split_options
 from evalferry.analysis.tables import Table, tables_of
 from evalferry.diagnostics import EvalferryError, current_log, error, show, warn
@@ -35,7 +36,12 @@ def load_tables(
     if request.weight == "weight":
         current_log().answered.add("WEIGHTS_UNUSED")
     only_source = options.pop("from_", None)
-    ambient = {"raw": False, "pair_by": request.pair_by, "threshold": request.thresholds.get(EVERY_MODEL)}
+    ambient: dict[str, object] = {
+        "raw": False,
+        "pair_by": request.pair_by,
+        "threshold": request.thresholds.get(EVERY_MODEL),
+    }
+    ambient["versions"] = _versions_to_keep_apart(request) if labellers is None else None
     one_truth = labellers is None
     reading = Reading(options, scope="runs", only=only_source, ambient=ambient | {"labellers": labellers})
     loader = Loader(paths, reading, request.dataset, EVERY_MODEL in request.thresholds)
@@ -46,6 +52,13 @@ def load_tables(
         raise EvalferryError()
     warn_if_nothing_pooled(tables, request.by)
     return Loaded(request=request, loader=loader, tables=tables)
+
+
+def _versions_to_keep_apart(request: Request) -> str | None:
+    """Tables whose labels differ cannot be joined. Kept apart, they fail a gate that then names --max changed."""
+    if CHANGED in request.max:
+        return "any"
+    return "relabelled" if request.fail_on_regression or request.tolerance else None
 
 
 def warn_if_nothing_pooled(tables: list[Table], by: str | None) -> None:

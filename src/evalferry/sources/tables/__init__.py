@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from evalferry import options
 from evalferry.options import Flag, FlagMeans, PairBy, as_list, check_choice, finite, option
@@ -38,6 +39,8 @@ class Options(DocumentOptions):
         Flag(PairBy, "With id, tables are joined by id whatever their texts.", scope="rows")
     )
     lower_is_better: Iterable[str] = option(options.INVERT, ())
+    # Set by a gate against a baseline: which tables are kept apart as versions of a dataset, and not joined.
+    versions: Literal["any", "relabelled"] | None = None
     labellers: Sequence[str] | None = None  # set by an audit alone: each --label-from, the first being `label_from`
 
     def __post_init__(self) -> None:

@@ -23,8 +23,11 @@ class DatasetTables:
     parts: list[Part]
 
 
-def datasets_of(parts: list[Part], *, by_id: bool) -> list[DatasetTables]:
-    """The tables grouped into datasets. With `by_id`, their texts are ignored."""
+def datasets_of(parts: list[Part], *, by_id: bool, may_be_reworded: bool = False) -> list[DatasetTables]:
+    """The tables grouped into datasets. With `by_id`, their texts are ignored.
+
+    With `may_be_reworded`, versions of a dataset may differ in texts without a warning: a gate counts those.
+    """
     if by_id:
         return [DatasetTables(_name_of(group), group) for group in _connected(parts)]
     parts = [piece for part in parts for piece in _split_by_model(part)]
@@ -40,10 +43,33 @@ def datasets_of(parts: list[Part], *, by_id: bool) -> list[DatasetTables]:
     for (first, second), found in relations.items():
         if found == "other ids":
             dataset_of[second].name = dataset_of[first].name
+        elif may_be_reworded and found == "same cases" and _are_versions(dataset_of[first].parts, first, second):
+            continue
         elif second not in warned and (differing := differing_ids(first.texts_by_id, second.texts_by_id)):
             warned.add(second)
             _warn_of_texts(first, second, differing, are_joined=dataset_of[first] is dataset_of[second])
     return [dataset_of[group[0]] for group in groups]
+
+
+def versions_in(parts: list[Part]) -> list[list[Part]]:
+    """Each table that states the cases, then the others of its folder. Empty unless every such group has runs."""
+    heads = [part for part in parts if part.layout.label is not None]
+    heads = heads or [part for part in parts if part.layout.text is not None]
+    versions = [[head] for head in heads]
+    for part in (part for part in parts if part not in heads):
+        homes = [version for version in versions if _folder(version[0]) == _folder(part)]
+        if len(homes) != 1:
+            return []
+        homes[0].append(part)
+    return versions if all(any(part.layout.has_runs for part in version) for version in versions) else []
+
+
+def _are_versions(parts: list[Part], first: Part, second: Part) -> bool:
+    return sum(first in version or second in version for version in versions_in(parts)) == 2
+
+
+def _folder(part: Part) -> Path:
+    return Path(os.path.abspath(part.table.origin)).parent
 
 
 def relation(first: Part, second: Part) -> Relation:
@@ -135,13 +161,9 @@ def _numberings(parts: list[Part], relations: dict[tuple[Part, Part], Relation])
 
 def _home_of(part: Part, groups: list[list[Part]]) -> list[Part]:
     """The group for a table without texts: the one that has its ids, or if several do, the one in its folder."""
-
-    def folder(one: Part) -> Path:
-        return Path(os.path.abspath(one.table.origin)).parent
-
     ids = set(part.distinct)
     homes = [group for group in groups if any(not ids.isdisjoint(member.distinct) for member in group)]
-    homes = [group for group in homes if folder(part) in map(folder, group)] or homes
+    homes = [group for group in homes if _folder(part) in map(_folder, group)] or homes
     if len(homes) > 1:
         message = (
             f"its ids stand for other texts in {homes[0][0].table.origin} than in {homes[1][0].table.origin}, and it "

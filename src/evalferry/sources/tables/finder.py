@@ -36,6 +36,7 @@ from evalferry.sources.tables.joins import Part, stem_of
 from evalferry.sources.tables.layout import Layout, check_options, known_names, layout_of, unplaced
 from evalferry.sources.tables.shards import shards_together, warn_of_shards
 from evalferry.sources.tables.source import TableSource, columns_named_by_file
+from evalferry.sources.tables.versions import versions_apart
 
 _KEYS_OF_OTHERS = (
     "conversation",
@@ -228,9 +229,10 @@ class TableFinder(Finder):
         parts = [Part(table, layout, name, files) for (table, name, files), layout in zip(named, layouts, strict=True)]
         if options.labellers is None:  # an audit expects most rows to have no label
             warn_of_blank_labels(parts)
-        datasets = datasets_of(parts, by_id=options.pair_by == "id")
+        datasets = datasets_of(parts, by_id=options.pair_by == "id", may_be_reworded=options.versions == "any")
         warn_of_shards(datasets)
         by_file = columns_named_by_file(datasets)
+        datasets = list(versions_apart(datasets, options))
         sources = [TableSource(dataset, options, by_file) for dataset in datasets]
         if lenient:
             for source in sources:

@@ -1,0 +1,137 @@
+"""Carries a baseline from an earlier version of a dataset over to the candidates' version, for --max changed."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evalferry.analysis.alignment import aligned, on_shared_cases
+from evalferry.analysis.groups import Members, by_suite, may_span_versions
+from evalferry.analysis.results import Changes
+from evalferry.diagnostics import plural, warn, warn_of
+from evalferry.model.cases import UNKNOWN, Cases, Codes
+from evalferry.model.inputs import ids_by_input, is_renumbered
+from evalferry.model.runs import ABSENT, FAILED, PASSED, UNSCORED, Bools, Ints, Run
+from evalferry.options import PairBy
+
+
+@dataclass(eq=False)
+class Edit:
+    """How a table's cases differ from those that its baseline was scored on.
+
+    `unchanged` marks the cases whose input the baseline had too. `old_truth` has the baseline's labels for those, and
+    the current labels for the rest.
+    """
+
+    changes: Changes
+    unchanged: Bools
+    old_truth: Codes | None
+
+
+def aligned_across_versions(
+    groups: list[Members], baseline: str | None, pair_by: PairBy | None
+) -> Iterator[tuple[str, list[Run], Edit | None]]:
+    """Each table's name, aligned runs and edit. There is a table for each version that the other runs are on.
+
+    `groups` have all versions of a suite together, as `grouped` leaves them with `across_versions`.
+    """
+    for suite, members in groups:
+        if not may_span_versions(members):
+            yield suite, aligned(suite, members), None
+            continue
+        old = next((run for run in members if run.label == baseline), None)
+        others = [run for run in members if run is not old]
+        if old is None or not others:
+            yield from ((name, aligned(name, runs), None) for name, runs in by_suite(members, pair_by))
+            continue
+        place = {run.label: at for at, run in enumerate(members)}
+        for name, candidates in by_suite(others, pair_by):
+            runs, edit = _with_baseline(name, old, candidates, pair_by)
+            yield name, sorted(runs, key=lambda run: place[run.label]), edit
+
+
+def relabelled(run: Run, cases: Cases) -> Run:
+    """A guardrail's run with its verdicts judged by the labels of `cases`, which has the same ids as its own."""
+    old = run.overall
+    if not run.is_classifier:
+        return replace(run, cases=cases)
+    truth, flagged = np.asarray(cases.truth)[run.case], np.asarray(old.flagged)
+    outcome = np.where(flagged == truth, PASSED, FAILED).astype(np.int8)
+    outcome[(flagged == UNKNOWN) | (truth == UNKNOWN)] = UNSCORED
+    outcome[old.outcome == ABSENT] = ABSENT
+    new = replace(old, outcome=outcome)
+    measures = {name: new if one is old else one for name, one in run.measures.items()}
+    return replace(run, cases=cases, overall=new, measures=measures)
+
+
+def _with_baseline(name: str, old: Run, candidates: list[Run], pair_by: PairBy | None) -> tuple[list[Run], Edit | None]:
+    """The baseline and the candidates, aligned on the candidates' cases."""
+    candidates = on_shared_cases(name, candidates)
+    if not candidates:
+        return aligned(name, [old]), None
+    cases = candidates[0].cases
+    is_same_version = cases is old.cases or (cases.fingerprint and cases.fingerprint == old.cases.fingerprint)
+    if is_same_version or old.is_classifier != (cases.truth is not None):
+        return aligned(name, [old, *candidates]), None
+
+    place, reworded, by_id_alone = _places(name, old, cases, pair_by)
+    edit = _edit(old, cases, place, reworded=reworded, by_id_alone=by_id_alone)
+    kept = np.flatnonzero(place[old.case] >= 0)
+    carried = relabelled(old.take(kept, cases, place[old.case[kept]]), cases)
+    new_ids = {cases.ids[new]: own for own, new in zip(old.cases.ids, place.tolist(), strict=True) if new >= 0}
+    carried.source_ids = {new: old.source_id(own) for new, own in new_ids.items() if new != own or old.source_ids}
+    baseline, *candidates = aligned(name, [carried, *candidates])
+    for measure in (baseline.overall, *baseline.measures.values()):
+        measure.outcome[~edit.unchanged[baseline.case]] = ABSENT
+    # Results that the baseline lost look like added cases, but they stay unscored.
+    baseline.lacks = max(old.lacks, (old.cases.size or 0) - len(old.cases.ids))
+    baseline.partial = old.partial and old.cases.size is None
+    return [baseline, *candidates], edit
+
+
+def _places(name: str, old: Run, cases: Cases, pair_by: PairBy | None) -> tuple[Ints, int, bool]:
+    """Where each of the baseline's cases is now, or -1; how many were reworded; and whether some input is unknown."""
+    before, now = old.cases.input_digests(), cases.input_digests()
+    position = {case: at for at, case in enumerate(cases.ids)}
+    kept = [case for case in old.cases.ids if case in position]
+    matched: Mapping[str, str]
+    if before and now and (pair_by == "input" or (pair_by is None and is_renumbered(now, before))):
+        matched, reworded, unknown = ids_by_input(now, before), 0, 0
+        if pair_by is None:
+            message = f"{old.label} has the same inputs under other ids, so cases are paired by input"
+            warn_of(name, "PAIRED_BY_INPUT", f"{message}; --pair-by id overrides that")
+    else:
+        known = {case for case in kept if case in before and case in now}
+        matched = {case: case for case in kept if case not in known or before[case] == now[case]}
+        reworded, unknown = len(kept) - len(matched), len(kept) - len(known)
+    if unknown:
+        message = (
+            f"the inputs of {plural(unknown, 'case')} are not recorded for both {old.label} and the other runs, so "
+            "those are paired by id, and a reworded one goes unnoticed"
+        )
+        warn("PAIRED_BY_ID", message, old.origin)
+    place = [position.get(matched[case], -1) if case in matched else -1 for case in old.cases.ids]
+    return np.array(place, np.int64), reworded, bool(unknown)
+
+
+def _edit(old: Run, cases: Cases, place: Ints, *, reworded: int, by_id_alone: bool) -> Edit:
+    is_kept = place >= 0
+    unchanged = np.zeros(len(cases.ids), np.bool_)
+    unchanged[place[is_kept]] = True
+    old_truth = None
+    if cases.truth is not None and old.cases.truth is not None:
+        old_truth = cases.truth.copy()
+        old_truth[place[is_kept]] = old.cases.truth[is_kept]
+    passes, failures = (
+        np.bincount(old.case[old.overall.outcome == outcome], minlength=len(place)) for outcome in (PASSED, FAILED)
+    )
+    changes = Changes(
+        relabelled=0 if old_truth is None else int(np.count_nonzero(old_truth != cases.truth)),
+        reworded=reworded,
+        removed=int(np.count_nonzero(~is_kept)) - reworded,
+        added=int(np.count_nonzero(~unchanged)) - reworded,
+        shared=int(np.count_nonzero(unchanged)),
+        dropped_baseline_passed=int(np.count_nonzero(~is_kept & (passes > 0) & (failures == 0))),
+        paired_by_id=by_id_alone,
+    )
+    return Edit(changes=changes, unchanged=unchanged, old_truth=old_truth)
