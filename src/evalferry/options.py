@@ -16,7 +16,7 @@ Per = Literal["turn", "session"]
 FlagMeans = Literal["bad", "good"]
 Roles = Literal["user", "alternate"]
 SystemTurns = Literal["drop", "user"]
-Format = Literal["table", "json", "markdown", "latex", "csv"]
+Format = Literal["table", "json", "markdown", "latex", "csv", "junit"]
 FigureKind = Literal["forest", "leaderboard", "pr", "roc", "calibration", "slices", "differences", "tradeoff"]
 # Who takes a source's option: every command that reads runs; also `table`, which writes rows; or `export` alone.
 Scope = Literal["runs", "rows", "documents"]

@@ -107,6 +107,7 @@ SAMPLES = {
     "--score": ["outcome"],
     "--score-from": ["nothing"],
     "--seed": ["1"],
+    "--show-inputs": ["--baseline {base} |"],
     "--slice": ["topic"],
     "--started-at": ["2020-01-01T00:00:00Z"],
     "--strict": ["{warning} |"],

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from evalferry import progress
 from evalferry.analysis.cautions import warn_of_few_attempts, warn_of_oddity, warn_of_small_samples, warn_of_table
+from evalferry.analysis.changed_cases import add_changed_cases
 from evalferry.analysis.estimates import Estimates
 from evalferry.analysis.findings import conclude
 from evalferry.analysis.metric_selection import Choice, check_names, choose, headline_of
@@ -120,7 +121,10 @@ def _measure(
         return runs, pairs, estimates.defined
     for done, (a, b) in enumerate(paired, len(table.runs) * 10):
         progress.advance(f"comparing on {table.name}", done, work)
-        pairs += estimates.pairs(table.runs[a], table.runs[b], names)
+        own = estimates.pairs(table.runs[a], table.runs[b], names)
+        if request.baseline is not None:
+            add_changed_cases(own, table, choice.metrics, baseline=table.runs[a], run=table.runs[b])
+        pairs += own
     return runs, pairs, estimates.defined
 
 

@@ -154,6 +154,9 @@ class Request:
         also=("audit",),
     )
     gate_slices: bool = compare_option(Flag(bool, "The gates hold in every slice too."), "Gates", default=False)
+    show_inputs: bool = compare_option(
+        Flag(bool, "Give the inputs of the cases that newly fail against --baseline."), "Gates", default=False
+    )
 
     by: str | None = compare_option(
         Flag(str, "Pool the runs that share this, such as engine or model.", "KEY"),
@@ -205,6 +208,8 @@ class Request:
                 raise usage_error(f"{flag} needs --baseline LABEL")
         if CHANGED in self.max and (self.baseline is None or self.together):
             raise usage_error(f"--max {CHANGED} needs --baseline LABEL, and cannot be used with --together")
+        if self.show_inputs and self.baseline is None:
+            raise usage_error("--show-inputs needs --baseline LABEL")
         if self.gate_slices and not (self.slices and self.gated):
             raise usage_error("--gate-slices needs --slice KEY, and a gate such as --min")
         if self.gate_on not in ("value", "interval"):

@@ -90,12 +90,21 @@ class RunFigures(Struct):
         return self.counts.get("unscored_attempts", self.unscored)
 
 
+class ChangedCases(Struct, gc=False):
+    """How many cases changed their outcome, and the ids of the first 100."""
+
+    count: int
+    ids: list[str]
+
+
 class Pair(Struct, gc=False):
     """One metric of two runs. `difference` is b minus a on the `shared` items, and `finding` is said of b.
 
     A pair is untestable if the items are so few that not even the most lopsided outcome would be significant.
     `bounds` are the differences that the unscored items leave possible. Where the items are too few, about `needed`
     of them in each run (or clusters of them) would show a difference of `needed_for`.
+
+    `newly_failing` and `newly_passing` are None unless a is b's baseline and the metric counts paired cases.
     """
 
     a: str
@@ -112,6 +121,8 @@ class Pair(Struct, gc=False):
     bounds: list[float] | None = None
     needed: int | None = None
     needed_for: float | None = None
+    newly_failing: ChangedCases | None = None
+    newly_passing: ChangedCases | None = None
 
 
 class Slice(Struct):

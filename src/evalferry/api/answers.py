@@ -9,9 +9,9 @@ import msgspec
 
 from evalferry.analysis.results import GateCheck
 from evalferry.api.provenance import Provenance
-from evalferry.diagnostics import Diagnostic
+from evalferry.diagnostics import Diagnostic, usage_error
 from evalferry.options import Format, check_choice
-from evalferry.render import html, latex, markdown, terminal
+from evalferry.render import html, latex, markdown, pull_request, terminal
 from evalferry.render.blocks import Block, Methods, Notices, Verdict
 from evalferry.render.phrases import gate_lines
 from evalferry.render.text import printable, wrapped
@@ -19,6 +19,7 @@ from evalferry.render.tidy import csv_text
 from evalferry.render.verdicts import verdict_of
 
 Detail = Literal["brief", "usual", "full"]
+JUNIT_NEEDS_A_GATE = "--format junit lists gate checks, so it needs compare or audit with a gate, such as --min"
 
 
 class Answer(ABC):
@@ -47,8 +48,19 @@ class Answer(ABC):
     def _doubt(self) -> str | None:
         return None
 
+    def _details(self) -> Sequence[str]:
+        """Lines for the verdict, if it has room for them."""
+        return ()
+
+    def _has_baseline(self) -> bool:
+        return False
+
+    def _case_blocks(self, format: Format) -> Iterable[Block]:
+        """The cases that newly fail, which come right after the verdict."""
+        return ()
+
     def _verdict(self) -> Verdict:
-        return verdict_of(self._findings(), self._gates(), self.warnings, self._doubt())
+        return verdict_of(self._findings(), self._gates(), self.warnings, self._doubt(), self._details())
 
     @property
     def verdict(self) -> list[str]:
@@ -90,11 +102,25 @@ class Answer(ABC):
             rows = self.rows()
             cells = ([printable(cell) if type(cell) is str else cell for cell in row.values()] for row in rows)
             return csv_text([list(rows[0]) if rows else [], *cells]).replace("\r\n", "\n").removesuffix("\n")
+        if format == "junit":
+            return self._junit()
+        verdict, cases = self._verdict(), self._case_blocks(format)
         if format == "table":
-            return terminal.write([self._verdict(), *self._blocks("full" if all_pairs else "brief")])
-        blocks = [self._verdict(), Notices(self._gate_lines(), ()), *self._blocks("full" if all_pairs else "usual")]
+            return terminal.write([verdict, *cases, *self._blocks("full" if all_pairs else "brief")])
+        blocks = [Notices(self._gate_lines(), ()), *self._blocks("full" if all_pairs else "usual")]
         blocks += [Notices((), self.warnings), *([Methods(methods)] if (methods := self.methods) else [])]
-        return (markdown if format == "markdown" else latex).write(blocks)  # type: ignore[no-any-return]
+        if format == "latex":
+            return latex.write([verdict, *blocks])
+        if self._gates() or self._has_baseline():
+            return pull_request.write(verdict, cases, blocks, is_limited=bool(self._gates()) or not all_pairs)
+        return markdown.write([verdict, *blocks])
+
+    def _junit(self) -> str:
+        from evalferry.render import junit
+
+        if not self._gates():
+            raise usage_error(JUNIT_NEEDS_A_GATE)
+        return junit.write(self._gates(), self.verdict, self.warnings)
 
     def __repr__(self) -> str:
         return "\n".join([self.render(), *map(wrapped, self._gate_lines())])

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evalferry import progress
+from evalferry.analysis import changed_cases
 from evalferry.analysis.comparisons import comparisons_of
 from evalferry.analysis.edit_gates import edit_checks
 from evalferry.analysis.effects import Effect, effects_of
@@ -18,9 +19,10 @@ from evalferry.api.keywords import keywords_of
 from evalferry.api.loading import Loaded, load
 from evalferry.api.provenance import Provenance, provenance_of
 from evalferry.diagnostics import Diagnostic, current_log, plural, public
-from evalferry.options import FlagMeans, PairBy, PathLike
+from evalferry.options import FlagMeans, Format, PairBy, PathLike
 from evalferry.render.blocks import Block
 from evalferry.render.changes import change_findings
+from evalferry.render.changed_case_blocks import newly_failing_blocks, newly_failing_lines
 from evalferry.render.comparison_blocks import layout, tidy_rows
 from evalferry.render.leads import doubt_of, findings_of
 from evalferry.render.methods import comparison_methods
@@ -39,6 +41,7 @@ class Comparisons(Answer):
     effects: list[Effect] = field(default_factory=list)
     _request: Request = field(default_factory=Request, compare=False)
     _provenance: Provenance | None = field(default=None, compare=False)
+    _inputs: changed_cases.Inputs | None = None
 
     @property
     def methods(self) -> str:
@@ -59,6 +62,16 @@ class Comparisons(Answer):
 
     def _doubt(self) -> str | None:
         return doubt_of(self.comparisons)
+
+    def _details(self) -> Sequence[str]:
+        return newly_failing_lines(self.comparisons, self._inputs)
+
+    def _has_baseline(self) -> bool:
+        return any(one.baseline for one in self.comparisons)
+
+    def _case_blocks(self, format: Format) -> Iterable[Block]:
+        is_shown = format == "markdown" or self._inputs is not None
+        return newly_failing_blocks(self.comparisons, self._inputs) if is_shown else ()
 
     def _fields(self) -> dict[str, Any]:
         board = {"leaderboard": self.leaderboard, "leaderboard_datasets": self._board.averaged}
@@ -102,6 +115,7 @@ def compare(
     fail_on_regression: bool = False,
     gate_on: GateOn = "value",
     gate_slices: bool = False,
+    show_inputs: bool = False,
     from_: str | None = None,
     datasets: PathLike | None = None,
     flag_means: FlagMeans | None = None,
@@ -122,6 +136,7 @@ def answer(loaded: Loaded) -> Comparisons:
     with progress.step("comparing", 1, 2):
         comparisons = comparisons_of(tables, request)
     board = leaderboard_of(comparisons, request.metrics, tables)
+    inputs = changed_cases.inputs_of_newly_failing(tables, comparisons) if request.show_inputs else None
     gates = gate_checks(comparisons, loaded, absences(tables))
     return Comparisons(
         comparisons=comparisons,
@@ -131,6 +146,7 @@ def answer(loaded: Loaded) -> Comparisons:
         _request=request,
         _provenance=provenance_of(loader, request),
         _asked=request.metrics,
+        _inputs=inputs,
         effects=effects_of(tables, comparisons, request),
     )
 

@@ -72,6 +72,8 @@ def draw(
     from evalferry.render.plots.score_curves import SUMMARIES
     from evalferry.render.plots.style import SETTINGS
 
+    if options.pop("show_inputs", None):
+        warn("NO_EFFECT", "--show-inputs is for compare; a figure shows no cases")
     loaded = load(paths, **options)
     if kind in SUMMARIES and any(run.is_classifier for table in loaded.tables for run in table.runs):
         loaded.request.metrics = [SUMMARIES[kind]]

@@ -67,6 +67,8 @@ def report(
         raise usage_error("--grader needs --labels SHEET")
     if sheets and options.get("worst_over") is not None:
         raise usage_error("--labels cannot be used with --worst-over, since people label single attempts")
+    if options.pop("show_inputs", None):
+        warn("NO_EFFECT", "--show-inputs is for compare; a report shows the inputs unless --no-text is given")
     Output().rehearse(Path(out))
     with progress.step("comparing", 0, 2):
         request, loader, tables = loaded = load(paths, **options)
@@ -90,6 +92,7 @@ def report(
         if sheets and request.gated:
             warn("NO_EFFECT", "a report's gates are on the judge's own rates; audit gates the corrected ones")
         found = answer(loaded)
+    redaction.rename_changed_cases(found.comparisons)
     for piece in (piece for comparison in found.comparisons for piece in comparison.slices if not text):
         piece.description = None
 

@@ -13,7 +13,7 @@ from evalferry.sources.registry import EVALPORT, INVERSION, SOURCES, flags_of
 Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Files or folders.", show_default=False, readable=False)]
 OutFolder = Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder to write into.", show_default=False)]
 OutFile = Annotated[Path, Option("--out", "-o", metavar="FILE", help="The file to write.", show_default=False)]
-Form = Annotated[Format, Option("--format", metavar="FORMAT", help="table, json, markdown, latex or csv.")]
+Form = Annotated[Format, Option("--format", metavar="FORMAT", help="table, json, markdown, latex, csv or junit.")]
 
 
 def reading(scope: Scope = "runs") -> dict[str, Flags]:

@@ -10,7 +10,7 @@ import evalferry
 from evalferry.cli import flags
 from evalferry.cli.command_builder import add_command
 from evalferry.cli.session import Terminal
-from evalferry.diagnostics import warn
+from evalferry.diagnostics import usage_error, warn
 from evalferry.options import Flag
 
 
@@ -22,8 +22,10 @@ def _compare(
     **options: Any,
 ) -> None:
     """Rates with intervals, paired tests, and gates for CI."""
-    if all_pairs and form in ("json", "csv"):
+    if all_pairs and form in ("json", "csv", "junit"):
         warn("NO_EFFECT", f"--all-pairs changes nothing here: it is for the formats that people read, not {form}")
+    if options.get("show_inputs") and form not in ("table", "markdown"):
+        warn("NO_EFFECT", f"--show-inputs changes nothing here: it is for the terminal and Markdown, not {form}")
     found = evalferry.compare(paths, **options)
     terminal.answer(found, found.render(form, all_pairs=all_pairs))
 
@@ -64,6 +66,8 @@ def _plan(
 
 def _audit(terminal: Terminal, paths: flags.Paths, form: flags.Form = "table", **options: Any) -> None:
     """Check a judge against people's labels, and correct it."""
+    if form == "junit" and "sample" in options:
+        raise usage_error("--format junit lists gate checks, and --sample checks none")
     found = evalferry.audit(paths, **options)
     terminal.answer(found, found.render(form))
 

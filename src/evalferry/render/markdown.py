@@ -19,15 +19,24 @@ from evalferry.render.blocks import (
 from evalferry.render.text import printable
 from evalferry.render.warning_entries import Entry, entries_of
 
+# GitHub would make these a mention, a mail address or a link to an issue. Only a code span stops that.
+_REFERENCE = re.compile(r"((?:(?<![a-z0-9])@|@(?=[\w-]+\.\w)|#(?=\d)|GH-(?=\d))[\w@#/-]*)", re.IGNORECASE | re.ASCII)
+
 
 def write(blocks: Iterable[Block]) -> str:
     return "\n\n".join(part for block in blocks for part in _parts(block))
 
 
 def _text(text: str) -> str:
-    """A dot or colon is escaped only where it could make a link, and a dash or number where it could begin a list."""
-    escaped = re.sub(r"[\\`*_\[\]|~$#!@]|:(?=\S)|(?<=www)\.", lambda match: f"\\{match[0]}", printable(text))
-    escaped = re.sub(r"^(\d*)([-+.)])(?= )", r"\1\\\2", escaped.lstrip())
+    """A dash or number is escaped only where it could begin a list."""
+    pieces = _REFERENCE.split(printable(text).lstrip())
+    shown = "".join(f"`{piece}`" if at % 2 else _escaped(piece) for at, piece in enumerate(pieces))
+    return re.sub(r"^(\d*)([-+.)])(?= )", r"\1\\\2", shown)
+
+
+def _escaped(text: str) -> str:
+    """A dot or colon is escaped only where it could make a link."""
+    escaped = re.sub(r"[\\`*_\[\]|~$#!@]|:(?=\S)|(?<=www)\.", lambda match: f"\\{match[0]}", text)
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 

@@ -15,6 +15,10 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 3]}..."
+
+
 def number(value: float | None, digits: int = 3) -> str:
     """Never rounds to exactly 0 or 1 a value that is neither. Large values get fewer decimals."""
     if value is None:

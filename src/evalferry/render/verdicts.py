@@ -27,16 +27,23 @@ _LESSER_DOUBTS = ("UNSCORED", "PARTIAL", "NO_BASELINE", "SIDE_EFFECTS", "ON_THRE
 
 
 def verdict_of(
-    findings: Sequence[str], gates: Sequence[GateCheck], warnings: Sequence[Diagnostic], doubt: str | None = None
+    findings: Sequence[str],
+    gates: Sequence[GateCheck],
+    warnings: Sequence[Diagnostic],
+    doubt: str | None = None,
+    details: Sequence[str] = (),
 ) -> Verdict:
-    """`findings` come in the order of their weight. `doubt` is one that the figures raise, and no warning does."""
+    """`findings` come in the order of their weight. `doubt` is one that the figures raise, and no warning does.
+
+    `details` follow the findings, as far as there is room.
+    """
     opening = _of_gates(gates)
     subjects = " ".join(findings[:MOST_LINES])
     errors = [f"some input was left out: {_named(one)}" for one in warnings if one.severity == "error"]
     doubts = [*errors, _gravest(warnings, _DOUBTS, subjects), doubt, _gravest(warnings, _LESSER_DOUBTS, subjects)]
     closing = [f"Caution: {one.removesuffix('.')}." for one in doubts if one][:1]
     room = MOST_LINES - len(opening) - len(closing)
-    shown = list(findings[:room])
+    shown = [*findings, *details][:room]
     if len(findings) > room:
         shown[-1] += f" ({plural(len(findings) - room, 'lesser finding')} left out.)"
     has_failed = any(check.status == "failed" for check in gates)

@@ -11,6 +11,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
+from evalferry.analysis.changed_cases import first_ids
+from evalferry.analysis.results import ChangedCases, Comparison
 from evalferry.analysis.tables import NO_VALUE, Table
 from evalferry.diagnostics import Diagnostic
 from evalferry.model.cases import Cases, input_digest
@@ -143,6 +145,16 @@ class Redaction:
     def cases(self, cases: Cases) -> Cases:
         """A copy under the aliases of its ids. The source still finds its texts by the true ones."""
         return replace(cases, ids=[self._ids.get(name, name) for name in cases.ids]) if self._ids else cases
+
+    def rename_changed_cases(self, comparisons: Iterable[Comparison]) -> None:
+        """Put aliases for the ids of the cases that newly fail or pass."""
+
+        def renamed(cases: ChangedCases | None) -> ChangedCases | None:
+            return cases and ChangedCases(cases.count, first_ids(self._ids.get(name, name) for name in cases.ids))
+
+        for one in comparisons if self._ids else ():
+            for pair in [*one.pairs, *(pair for part in one.slices for pair in part.pairs)]:
+                pair.newly_failing, pair.newly_passing = renamed(pair.newly_failing), renamed(pair.newly_passing)
 
     def sentence(self, sentence: str) -> str:
         """Without quoted texts, and without local folders: a path starts at the folder that the user gave."""
