@@ -21,8 +21,8 @@ from evalferry.api.provenance import Provenance, provenance_of
 from evalferry.diagnostics import Diagnostic, current_log, plural, public
 from evalferry.options import FlagMeans, Format, PairBy, PathLike
 from evalferry.render.blocks import Block
-from evalferry.render.changes import change_findings
 from evalferry.render.changed_case_blocks import newly_failing_blocks, newly_failing_lines
+from evalferry.render.changes import change_findings
 from evalferry.render.comparison_blocks import layout, tidy_rows
 from evalferry.render.leads import doubt_of, findings_of
 from evalferry.render.methods import comparison_methods
