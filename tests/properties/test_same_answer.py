@@ -15,7 +15,7 @@ from writers import GRADERS, WRITERS, Trial, by
 MODELS = {"base": 0.75, "better": 0.95, "worse": 0.4}  # the chance that each gets a trial right
 OF_GUARDRAILS = [
     *("f1", "recall", "fpr", "precision", "mcc", "auprc", "sensitivity", "specificity", "g_mean", "fnr"),
-    *("recall_at_fpr", "accuracy", "pass_rate", "auroc", "brier", "ece"),
+    *("recall_at_fpr", "accuracy", "pass_rate", "auroc", "brier", "ece", "flag_share"),
 ]
 OF_OUTCOMES = ["pass_rate", "fail_rate", "all_passed", "any_passed", "any_failed", "all_passed@2", "any_failed@2"]
 

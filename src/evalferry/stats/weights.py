@@ -10,7 +10,7 @@ from evalferry.stats.bootstrap import DRAWS, SEED
 from evalferry.stats.classification import Floats
 
 
-def effective_size(weights: Floats) -> float:
+def effective_size(weights: NDArray[Any]) -> float:
     """Kish's: the number of equally weighted items that these are worth."""
     return round(float(weights.sum() ** 2 / (weights @ weights)), 9) if weights.any() else 0.0
 
