@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from evalferry.cli.option_values import from_command_line
+from evalferry.api.option_values import from_command_line
 from evalferry.cli.session import session
 from evalferry.diagnostics import usage_error, warn
 from evalferry.options import Flag, spelled
