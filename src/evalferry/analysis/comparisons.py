@@ -23,7 +23,8 @@ _MANY_PAIRS = 50  # past so many in a table or in its slices, bootstraps share t
 def comparisons_of(tables: list[Table], request: Request) -> list[Comparison]:
     """One for each table, or with `together` one for all."""
     check_names(tables, request)
-    if request.slices and request.gated and not request.gate_slices:
+    gates_a_slice = request.gate_slices or any(rule.slice for rule in request.rules)
+    if request.slices and request.gated and not gates_a_slice:
         warn("NO_EFFECT", "the gates hold for each whole table, not for its slices; add --gate-slices for those")
     found = []
     for done, table in enumerate(tables):
@@ -80,7 +81,7 @@ def _comparison(table: Table, request: Request) -> Comparison:
     if table.cluster is not None:
         comparison.cluster, comparison.clusters = request.cluster, len(np.unique(table.cluster))
 
-    prompts = table.cases.prompts(table.cases.ids) if table.is_stratified and "task" in request.slices else {}
+    prompts = table.cases.prompts(table.cases.ids) if table.is_stratified and "task" in request.slice_keys else {}
     for done, ((key, value), positions) in enumerate(table.slices.items(), 1):
         with progress.step("comparing", done, parts):
             part = table.only(positions)
@@ -110,7 +111,7 @@ def _measure(
 ) -> tuple[list[RunFigures], list[Pair], list[str]]:
     """The figures, the pairs and the metrics that are defined. `alike` counts the slices, if this table is one."""
     estimates = Estimates(table, choice, request, reuse=max(len(paired), len(table.runs)) * alike > _MANY_PAIRS)
-    names = list(dict.fromkeys([*choice.tested, *request.metrics, *request.tolerance]))
+    names = list(dict.fromkeys([*choice.tested, *request.metrics, *request.tolerated]))
     runs, pairs, work = [], [], len(table.runs) * 10 + len(paired)
     for done, run in enumerate(table.runs):
         progress.advance(f"comparing on {table.name}", done * 10, work)

@@ -1,17 +1,17 @@
 """Gates for CI. None passes for lack of data."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from evalferry.analysis.findings import is_loss, is_significant
+from evalferry.analysis.gate_rules import GateRule, matches
 from evalferry.analysis.interval_gates import rule_on_interval
-from evalferry.analysis.option_parsers import CHANGED, COUNTS
+from evalferry.analysis.option_parsers import CHANGED
 from evalferry.analysis.request import UNSCORED, GateOn, Request
 from evalferry.analysis.results import Comparison, GateCheck, Pair, RunFigures
 from evalferry.analysis.tables import Table
-from evalferry.diagnostics import plural, show
+from evalferry.diagnostics import plural, show, some_of
 from evalferry.model.metrics import metric_named
 
 _REGRESSION = "--fail-on-regression"
@@ -32,17 +32,22 @@ _ROUNDING = 1e-12  # what adding up fractions may cost a value that meets its bo
 
 @dataclass
 class _Part:
-    """A whole comparison or one of its slices, as one gate sees it."""
+    """A whole comparison or one of its slices, as one gate sees it. `held` are the labels of the gate's runs."""
 
     gate: str
     comparison: Comparison
     runs: list[RunFigures]
     pairs: list[Pair]
     defined: list[str]
-    slice: str | None = None
+    held: list[str]
+    slice: tuple[str, str] | None = None
+
+    @property
+    def slice_name(self) -> str | None:
+        return "=".join(self.slice) if self.slice else None
 
     def fail(self, reason: str, run: str) -> GateCheck:
-        return GateCheck(self.gate, "failed", reason, comparison=self.comparison.name, run=run, slice=self.slice)
+        return GateCheck(self.gate, "failed", reason, comparison=self.comparison.name, run=run, slice=self.slice_name)
 
     def pass_(self, reason: str, run: str, doubt: str | None = None) -> GateCheck:
         """A `doubt`, or a guardrail that behaves oddly, makes it a pass with a caveat."""
@@ -50,11 +55,11 @@ class _Part:
         doubts = [one for one in (doubt, oddity and f"it {oddity}") if one]
         reason = f"{reason}, but {' and '.join(doubts)}" if doubts else reason
         return GateCheck(
-            self.gate, "passed", reason, comparison=self.comparison.name, run=run, slice=self.slice, caveat=bool(doubts)
+            self.gate, "passed", reason, comparison=self.comparison.name, run=run, slice=self.slice_name, caveat=bool(doubts)
         )
 
     def skipped(self, reason: str, run: str | None = None) -> GateCheck:
-        return GateCheck(self.gate, "skipped", reason, comparison=self.comparison.name, run=run, slice=self.slice)
+        return GateCheck(self.gate, "skipped", reason, comparison=self.comparison.name, run=run, slice=self.slice_name)
 
     def skip(self, reason: str) -> Iterator[GateCheck]:
         """Reports a whole table as skipped. Slices often lack a metric, so those are passed over."""
@@ -62,14 +67,27 @@ class _Part:
             yield self.skipped(reason)
 
     def candidates(self) -> dict[str, list[Pair]]:
-        found: dict[str, list[Pair]] = {label: [] for label in self.comparison.baselines()}
-        for pair in self.pairs if found else ():
-            found[pair.b].append(pair)
+        found: dict[str, list[Pair]] = {label: [] for label in self.comparison.baselines() if label in self.held}
+        for pair in self.pairs:
+            if pair.b in found:
+                found[pair.b].append(pair)
         return found
 
 
-def absences(tables: Sequence[Table]) -> list[tuple[str, str, str]]:
+def _needed(labels: Iterable[str], twins: dict[str, str], request: Request) -> set[str]:
+    """The runs whose data must be whole: the candidates, and the baselines that a gate tests them against."""
+    held = set(filter(request.is_candidate, labels))
+    if not (request.gates_on_baseline and request.baseline):
+        return held
+    return held | {request.baseline} | {twins[label] for label in held if label in twins}
+
+
+def absences(tables: Sequence[Table], request: Request | None = None) -> list[tuple[str, str, str]]:
     """Runs that lack a table which a rival has, as (table, run, rival). Rivals are runs that share some table."""
+    needed: set[str] = set()
+    for table in tables:
+        labels = _needed((run.label for run in table.runs), table.twins.of if table.twins else {}, request or Request())
+        needed |= {run.rival or run.label for run in table.runs if run.label in labels}
     present = {table: dict.fromkeys(run.rival or run.label for run in table.runs) for table in tables}
     rivals: dict[str, set[str]] = {}
     for members in present.values():
@@ -80,7 +98,7 @@ def absences(tables: Sequence[Table]) -> list[tuple[str, str, str]]:
         for table, members in present.items()
         if not (table.runs[0].group and table.runs[0].group.optional)
         for who, theirs in rivals.items()
-        if who not in members and (rival := next((member for member in members if member in theirs), None))
+        if who in needed and who not in members and (rival := next((member for member in members if member in theirs), None))
     ]
 
 
@@ -91,38 +109,77 @@ def check_gates(
     gaps: Sequence[str] = (),
 ) -> list[GateCheck]:
     """`lacking` are the `absences`, and `gaps` say what is wrong with the inputs."""
-    gates: dict[str, Callable[[_Part], Iterator[GateCheck]]] = {}
-    for side, bounds in (("min", request.min), ("max", request.max)):
-        for metric, bound in bounds.items():
-            if metric not in COUNTS:
-                gates[f"--{side} {metric}={bound:g}"] = partial(
-                    _bound, metric=metric, bound=bound, is_min=side == "min", gate_on=request.gate_on
-                )
-    for metric, loss in request.tolerance.items():
-        gates[f"--tolerance {metric}={loss:g}"] = partial(_tolerance, metric=metric, allowed=loss)
-    if request.fail_on_regression:
-        gates[_REGRESSION] = partial(_regressions, request=request)
-
-    checks: list[GateCheck] = []
-    for gate, check in gates.items():
-        found = [one for comparison in comparisons for part in _parts(gate, comparison, request) for one in check(part)]
-        if all(one.status == "skipped" for one in found):
-            found.append(GateCheck(gate, "failed", "nothing is left to check"))
-        checks += found
     if not request.gated:
-        return checks
+        return []
+    labels = list(dict.fromkeys(run.label for comparison in comparisons for run in comparison.runs))
+    checks = [
+        GateCheck(f"--candidate {pattern}", "failed", f"no run matches; there are {some_of(labels, 10)}")
+        for pattern in request.candidates
+        if not any(matches(label, pattern) for label in labels)
+    ]
+    gates: list[tuple[str, GateRule | None]] = [(rule.name, rule) for rule in request.rules]
+    gates += [(_REGRESSION, None)] if request.fail_on_regression else []
+    for gate, rule in gates:
+        found = [one for comparison in comparisons for one in _checks(gate, rule, comparison, request)]
+        if all(one.status == "skipped" for one in found):
+            found.append(GateCheck(gate, "failed", _why_unchecked(rule, comparisons, request)))
+        checks += found
     allowance = f"--max {UNSCORED}={request.max.get(UNSCORED, 0):.0f}"
     for table, who, rival in lacking:
         reason = f"it has no results here, unlike {rival}; --dataset picks the datasets to check"
-        checks.append(GateCheck(next(iter(gates), allowance), "failed", reason, table, who))
-    checks += [_unscored(allowance, comparison, run, request) for comparison in comparisons for run in comparison.runs]
+        checks.append(GateCheck(gates[0][0] if gates else allowance, "failed", reason, table, who))
+    for comparison in comparisons:
+        needed = _needed((run.label for run in comparison.runs), comparison.twins, request)
+        checks += [_unscored(allowance, comparison, run, request) for run in comparison.runs if run.label in needed]
     return checks + [GateCheck("inputs", "failed", gap) for gap in gaps]
 
 
-def _parts(gate: str, comparison: Comparison, request: Request) -> Iterator[_Part]:
-    yield _Part(gate, comparison, comparison.runs, comparison.pairs, comparison.defined)
-    for part in comparison.slices if request.gate_slices else ():
-        yield _Part(gate, comparison, part.runs, part.pairs, part.defined, f"{part.key}={part.value}")
+def _checks(gate: str, rule: GateRule | None, comparison: Comparison, request: Request) -> Iterator[GateCheck]:
+    """One gate's checks of one comparison. The gate without a rule is --fail-on-regression."""
+    held = [run.label for run in comparison.runs if request.is_candidate(run.label)]
+    held = list(filter(rule.covers_run, held)) if rule else held
+    if not held or (rule and not rule.covers_dataset(comparison.name)):
+        return
+    whole = _Part(gate, comparison, comparison.runs, comparison.pairs, comparison.defined, held)
+    slices = [
+        _Part(gate, comparison, one.runs, one.pairs, one.defined, held, slice=(one.key, one.value))
+        for one in comparison.slices
+    ]
+    if rule and rule.slice:
+        parts = [part for part in slices if part.slice == rule.slice]
+        if not parts:
+            yield whole.skipped(f"no case here has {'='.join(rule.slice)}")
+        elif rule.metric not in parts[0].defined:
+            yield parts[0].skipped(f"{comparison.title_of(rule.metric)} is undefined here")
+    else:
+        parts = [whole, *(part for part in slices if _is_gated_slice(part, request))]
+    for part in parts:
+        if rule is None:
+            yield from _regressions(part, request)
+        elif rule.limit == "tolerance":
+            yield from _tolerance(part, rule.metric, allowed=rule.value)
+        else:
+            yield from _bound(part, rule.metric, rule.value, is_min=rule.limit == "min", gate_on=request.gate_on)
+
+
+def _is_gated_slice(part: _Part, request: Request) -> bool:
+    return request.gate_slices and part.slice is not None and part.slice[0] in request.slices
+
+
+def _why_unchecked(rule: GateRule | None, comparisons: list[Comparison], request: Request) -> str:
+    """The reason that a gate fails which has checked nothing."""
+    if rule is not None:
+        covered = [one for one in comparisons if rule.covers_dataset(one.name)]
+        if not covered:
+            return f"no dataset matches; there are {some_of([one.name for one in comparisons], 10)}"
+        labels = list(dict.fromkeys(run.label for one in covered for run in one.runs if request.is_candidate(run.label)))
+        if labels and not any(map(rule.covers_run, labels)):
+            return f"no run matches, among {some_of(labels, 10)}"
+        slices = dict.fromkeys((part.key, part.value) for one in covered for part in one.slices)
+        if rule.slice and rule.slice not in slices:
+            values = [value for key, value in slices if key == rule.slice[0]]
+            return f"no slice matches; {rule.slice[0]} has {some_of(values, 10) or 'no value there'}"
+    return "nothing is left to check"
 
 
 def _bound(part: _Part, metric: str, bound: float, is_min: bool, gate_on: GateOn) -> Iterator[GateCheck]:
@@ -134,7 +191,7 @@ def _bound(part: _Part, metric: str, bound: float, is_min: bool, gate_on: GateOn
     def holds(value: float) -> bool:
         return math.isclose(value, bound, rel_tol=_ROUNDING) or (value > bound) == is_min
 
-    for run in part.runs:
+    for run in (run for run in part.runs if run.label in part.held):
         found = run.estimate(metric)
         if found.value is None:
             yield part.fail(
@@ -213,7 +270,12 @@ def _underlying_test(name: str) -> object:
 
 
 def _regressions(part: _Part, request: Request) -> Iterator[GateCheck]:
-    comparison, replaced = part.comparison, set(map(_underlying_test, request.tolerance))
+    comparison = part.comparison
+    tolerances = [
+        rule
+        for rule in request.rules
+        if rule.limit == "tolerance" and rule.covers_dataset(comparison.name) and rule.slice in (None, part.slice)
+    ]
     if not part.candidates():
         has_baseline = comparison.baseline is not None
         yield from part.skip(
@@ -221,6 +283,7 @@ def _regressions(part: _Part, request: Request) -> Iterator[GateCheck]:
         )
     by_label = {run.label: run for run in part.runs}
     for label, all_pairs in part.candidates().items():
+        replaced = {_underlying_test(rule.metric) for rule in tolerances if rule.covers_run(label)}
         tested = [pair for pair in all_pairs if pair.metric in comparison.tested]
         pairs = [pair for pair in tested if _underlying_test(pair.metric) not in replaced]
         if tested and not pairs:
@@ -268,7 +331,7 @@ def _unscored(gate: str, comparison: Comparison, run: RunFigures, request: Reque
     """A grader that a gate looks at must be whole too, even where the overall outcome does not depend on it."""
     count, unit = run.unscored_trials, "attempt" if "unscored_attempts" in run.counts else run.unit
     found = f"{plural(count, unit)} unscored"
-    gated = [*request.min, *request.max, *request.tolerance, *(comparison.tested if request.fail_on_regression else ())]
+    gated = [*(rule.metric for rule in request.rules), *(comparison.tested if request.fail_on_regression else ())]
     watched = {metric.grader for name in gated if (metric := metric_named(name))}
     for name, counts in run.graders.items():
         if counts.unscored > count and name in watched:

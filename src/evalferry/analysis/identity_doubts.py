@@ -27,7 +27,7 @@ def identity_doubts(tables: Sequence[Table], request: Request) -> list[str]:
         for table in tables
         if table.twins and table.pools and (alone := unmatched_members(table.members, table.twins.factor))
     )
-    if request.baseline is not None and (request.fail_on_regression or request.tolerance):
+    if request.baseline is not None and request.gates_on_baseline:
         doubts += _untested(tables, request.baseline)
     return doubts
 

@@ -1,22 +1,26 @@
 """The options of a comparison, each declared once as a field of `Request`, and checked before any work is done."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, fields
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from evalferry.analysis.option_parsers import CHANGED, COUNTS, parse_bounds, parse_metrics, parse_thresholds
+from evalferry.analysis.gate_rules import GateRule, Limit, matches
 from evalferry.analysis.option_parsers import EVERY_MODEL as EVERY_MODEL
 from evalferry.analysis.option_parsers import UNSCORED as UNSCORED
 from evalferry.diagnostics import show, usage_error
 from evalferry.model.metrics import Metric, listed_names, metric_named
-from evalferry.options import Flag, PairBy, as_list, check_name, finite, share
+from evalferry.options import Flag, PairBy, PathLike, as_list, check_name, check_name, finite, share
 
 Command = Literal["compare", "report", "plot", "plan", "audit", "threshold", "table"]
 GateOn = Literal["value", "interval"]
 Heading = Literal["What to compare", "Gates", "Pooling and pairing"]
+
+GATE_TABLES = "gate"  # the key of a configuration's [[gate]] tables
 
 _parse_min = partial(parse_bounds, flag="--min", stricter=max)
 _parse_max = partial(parse_bounds, flag="--max", stricter=min)
@@ -48,7 +52,7 @@ def declarations(command: Command = "compare") -> dict[str, Declaration]:
     return {
         one.metadata["keyword"] or one.name: Declaration(field=one.name, **one.metadata["declared"])
         for one in fields(Request)
-        if command in one.metadata["declared"]["commands"]
+        if one.metadata and command in one.metadata["declared"]["commands"]
     }
 
 
@@ -60,10 +64,14 @@ def split_options(command: Command, keywords: Mapping[str, Any]) -> tuple["Reque
     for name, one in declared.items():
         if (value := keywords.get(name)) is not None:
             given[one.field] = as_list(value) if isinstance(getattr(defaults, one.field), list) else value
-    request = Request(**given)
-    if request.gate_on == "interval" and not (request.min or request.max.keys() - COUNTS):
+    is_configured = "config" in given
+    request = Request(**given, gate_tables=keywords.get(GATE_TABLES, ()) if is_configured else ())
+    if request.gate_on == "interval" and not request.has_bounds:
         raise usage_error("--gate-on interval needs --min or --max on a metric")
-    return request, {name: value for name, value in keywords.items() if name not in declared}
+    if request.candidates and not request.gated:
+        raise usage_error("--candidate needs a gate, such as --min")
+    taken = {*declared, GATE_TABLES} if is_configured else declared
+    return request, {name: value for name, value in keywords.items() if name not in taken}
 
 
 def _thresholds_by_model(threshold: float | Mapping[str, float]) -> dict[str, float]:
@@ -157,6 +165,16 @@ class Request:
     show_inputs: bool = compare_option(
         Flag(bool, "Give the inputs of the cases that newly fail against --baseline."), "Gates", default=False
     )
+    candidates: list[str] = compare_option(
+        Flag(list[str], "Hold only these runs to the gates; * is any text. Repeatable.", "LABEL"),
+        "Gates",
+        default=[],
+        keyword="candidate",
+    )
+    config: PathLike | None = compare_option(  # api/configuration.py reads it before the request is made
+        Flag(Path, "Read options and [[gate]] tables from this TOML file.", "FILE"), "Gates"
+    )
+    gate_tables: Sequence[GateRule] = ()
 
     by: str | None = compare_option(
         Flag(str, "Pool the runs that share this, such as engine or model.", "KEY"),
@@ -203,7 +221,10 @@ class Request:
         self.min = dict(self._bound(name, bound) for name, bound in self.min.items())
         self.max = dict(self._bound(name, bound, is_count=name in COUNTS) for name, bound in self.max.items())
         self.tolerance = dict(self._tolerance(name, loss) for name, loss in self.tolerance.items())
-        for flag, is_asked in (("--fail-on-regression", self.fail_on_regression), ("--tolerance", self.tolerance)):
+        self.gate_tables = [self._checked(rule) for rule in self.gate_tables]
+        for pattern in self.candidates:
+            check_name("candidate", pattern)
+        for flag, is_asked in (("--fail-on-regression", self.fail_on_regression), ("--tolerance", self.tolerated)):
             if is_asked and self.baseline is None:
                 raise usage_error(f"{flag} needs --baseline LABEL")
         if CHANGED in self.max and (self.baseline is None or self.together):
@@ -216,19 +237,51 @@ class Request:
             raise usage_error(f"--gate-on is {show(self.gate_on)}; expected value or interval")
         if self.by is not None and self.by == self.worst_over:
             raise usage_error(f"--by and --worst-over both name {show(self.by)}; the worst case has no such factor")
-        if self.together and self.slices:
+        if self.together and self.slice_keys:
             raise usage_error("--slice cannot be used with --together, whose runs need share no keys")
 
     @property
     def gated(self) -> bool:
-        return bool(self.min or self.max or self.tolerance or self.fail_on_regression)
+        return bool(self.min or self.max or self.tolerance or self.fail_on_regression or self.gate_tables)
+
+    @property
+    def rules(self) -> list[GateRule]:
+        """Each bound and tolerance on a metric: those of the flags, and then those of the [[gate]] tables."""
+        limits: dict[Limit, Mapping[str, float]] = {"min": self.min, "max": self.max, "tolerance": self.tolerance}
+        of_flags = [
+            GateRule(limit=limit, metric=name, value=value)
+            for limit, values in limits.items()
+            for name, value in values.items()
+            if metric_named(name)
+        ]
+        return list(dict.fromkeys([*of_flags, *self.gate_tables]))
+
+    @property
+    def has_bounds(self) -> bool:
+        return any(rule.limit != "tolerance" for rule in self.rules)
+
+    @property
+    def tolerated(self) -> list[str]:
+        """The metrics that have a tolerance."""
+        return [rule.metric for rule in self.rules if rule.limit == "tolerance"]
+
+    @property
+    def gates_on_baseline(self) -> bool:
+        return self.fail_on_regression or bool(self.tolerated)
+
+    @property
+    def slice_keys(self) -> list[str]:
+        """The keys of --slice, and those that a gate names."""
+        return list(dict.fromkeys([*self.slices, *(rule.slice[0] for rule in self.gate_tables if rule.slice)]))
+
+    def is_candidate(self, label: str) -> bool:
+        """Whether the run is held to the gates."""
+        return not self.candidates or any(matches(label, pattern) for pattern in self.candidates)
 
     @property
     def asked(self) -> list[str]:
         """Every metric that an option names."""
-        return [
-            name for name in dict.fromkeys([*self.metrics, *self.min, *self.max, *self.tolerance]) if name not in COUNTS
-        ]
+        return list(dict.fromkeys([*self.metrics, *(rule.metric for rule in self.rules)]))
 
     @property
     def at_fpr_metrics(self) -> dict[str, float]:
@@ -245,6 +298,11 @@ class Request:
             if metric.level in (None, rate):
                 return metric_named(own) or metric
         raise usage_error(f"{name} needs --at-fpr {'RATE' if metric.level is None else metric.level}")
+
+    def _checked(self, rule: GateRule) -> GateRule:
+        check = self._tolerance if rule.limit == "tolerance" else self._bound
+        metric, value = check(rule.metric, rule.value)
+        return rule._replace(metric=metric, value=value)
 
     def _bound(self, name: str, bound: float, *, is_count: bool = False) -> tuple[str, float]:
         metric = None if is_count else self._metric(name)

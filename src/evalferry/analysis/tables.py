@@ -148,7 +148,7 @@ def tables_of(
             for table in tables
         ):
             warn("NO_EFFECT", f"--max {CHANGED} changes nothing here: it is not for sessions, samples or twins")
-    for key in request.slices:
+    for key in request.slice_keys:
         for table, values in _columns(tables, key, "--slice"):
             table.slices |= {(key, value): some for value, some in _slices(values, key, table.name).items()}
     for table in tables:

@@ -15,6 +15,7 @@ from evalferry.analysis.leaderboard import Leaderboard, leaderboard_of
 from evalferry.analysis.request import GateOn, Request
 from evalferry.analysis.results import Comparison, GateCheck, Standing
 from evalferry.api.answers import Answer, Detail
+from evalferry.api.configuration import with_config
 from evalferry.api.keywords import keywords_of
 from evalferry.api.loading import Loaded, load
 from evalferry.api.provenance import Provenance, provenance_of
@@ -113,8 +114,10 @@ def compare(
     max: Mapping[str, float] | None = None,
     tolerance: Mapping[str, float] | None = None,
     fail_on_regression: bool = False,
-    gate_on: GateOn = "value",
+    gate_on: GateOn | None = None,
     gate_slices: bool = False,
+    candidate: str | Iterable[str] = (),
+    config: PathLike | None = None,
     show_inputs: bool = False,
     from_: str | None = None,
     datasets: PathLike | None = None,
@@ -127,7 +130,7 @@ def compare(
     The keywords are the command's options: `min={"f1": 0.85}` is `--min f1=0.85`. The other `options` say how to read
     a source, such as `score_from` for a table. A failed gate raises nothing: see `passed` on the result.
     """
-    return answer(load(paths, **keywords_of(locals(), without=("paths",))))
+    return answer(load(paths, **with_config(keywords_of(locals(), without=("paths",)))))
 
 
 def answer(loaded: Loaded) -> Comparisons:
@@ -137,7 +140,7 @@ def answer(loaded: Loaded) -> Comparisons:
         comparisons = comparisons_of(tables, request)
     board = leaderboard_of(comparisons, request.metrics, tables)
     inputs = changed_cases.inputs_of_newly_failing(tables, comparisons) if request.show_inputs else None
-    gates = gate_checks(comparisons, loaded, absences(tables))
+    gates = gate_checks(comparisons, loaded, absences(tables, request))
     return Comparisons(
         comparisons=comparisons,
         gates=gates,

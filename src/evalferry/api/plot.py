@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evalferry.analysis.case_details import shape_of
+from evalferry.analysis.request import GATE_TABLES
 from evalferry.api.compare import Comparisons, answer, compare
+from evalferry.api.configuration import with_config
 from evalferry.api.keywords import also_takes
 from evalferry.api.loading import Loaded, load
 from evalferry.diagnostics import error, how_to_install, public, usage_error, warn
@@ -52,6 +54,7 @@ def draw(
     paths: Inputs, out: PathLike | None, *, kind: FigureKind, width: float | None, options: dict[str, Any]
 ) -> tuple[Comparisons, "Figure"]:
     """`plot`, which also returns the comparison, so that the command can report its gates."""
+    given, options = options, with_config(options)
     check_choice("kind", kind, FigureKind)
     if out is not None and Path(out).suffix.lower() not in _FORMATS:
         raise usage_error(f"{out}: the file's name must end in {', '.join(_FORMATS)}")
@@ -63,7 +66,7 @@ def draw(
         raise usage_error(f"--kind {kind} draws the test set's curve, which --prevalence can't adjust")
     if find_spec("matplotlib") is None:
         raise error("NO_MATPLOTLIB", f"figures need Matplotlib; {how_to_install('plot')}")
-    _warn_of_unused(kind, options)
+    _warn_of_unused(kind, given, options)
     if out is not None:
         Output().rehearse(Path(out))
 
@@ -89,12 +92,14 @@ def draw(
     return found, figure
 
 
-def _warn_of_unused(kind: FigureKind, options: dict[str, Any]) -> None:
+def _warn_of_unused(kind: FigureKind, given: dict[str, Any], options: dict[str, Any]) -> None:
+    """Only of what was `given`. The other `options` are from a configuration, which serves other commands too."""
     for name in _IGNORED.get(kind, _IGNORED_BY_CURVES):
-        if options.get(name) and not (name == "slice" and options.get("gate_slices")):
+        if given.get(name) and not (name == "slice" and options.get("gate_slices")):
             warn("NO_EFFECT", f"--{name.replace('_', '-')} changes nothing in a figure of --kind {kind}")
     uses_pairs = kind in ("leaderboard", "differences") or options.get("fail_on_regression") or options.get("tolerance")
-    if options.get("baseline") and not uses_pairs:
+    uses_pairs = uses_pairs or any(rule.limit == "tolerance" for rule in options.get(GATE_TABLES, ()))
+    if given.get("baseline") and not uses_pairs:
         warn("NO_EFFECT", f"--baseline changes nothing in a figure of --kind {kind}")
 
 

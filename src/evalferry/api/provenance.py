@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from evalferry._version import __version__
-from evalferry.analysis.request import EVERY_MODEL, Request, declarations
+from evalferry.analysis.request import EVERY_MODEL, GATE_TABLES, Request, declarations
 from evalferry.files.fingerprints import Fingerprint
 from evalferry.sources.loader import Loader
 
@@ -37,7 +37,10 @@ def provenance_of(loader: Loader, request: Request, *, sheets: Sequence[Path] = 
     }
     if set(request.thresholds) == {EVERY_MODEL}:
         options["threshold"] = request.thresholds[EVERY_MODEL]
-    files = [path for path in dict.fromkeys([*loader.inputs(), *sheets]) if path.exists() and not path.is_dir()]
+    if request.gate_tables:
+        options[GATE_TABLES] = [rule.as_table() for rule in request.gate_tables]
+    read = [*loader.inputs(), *sheets, *([Path(request.config)] if request.config else [])]
+    files = [path for path in dict.fromkeys(read) if path.exists() and not path.is_dir()]
     inputs = [Fingerprint.of(path, read_since=loader.started) for path in files]
     inputs += [Fingerprint(name) for name in loader.inputs_in_memory() if Path(name) not in files]
     return Provenance(options=options | loader.options() | own_options, inputs=inputs)

@@ -18,6 +18,7 @@ from evalferry.analysis.tables import Table, pool
 from evalferry.analysis.thresholds import thresholds_of
 from evalferry.api.audit_sheets import labelled_benches
 from evalferry.api.compare import Comparisons, answer, compare, strict_check
+from evalferry.api.configuration import with_config
 from evalferry.api.keywords import also_takes
 from evalferry.api.loading import load
 from evalferry.diagnostics import Diagnostic, current_log, logging_to, public, usage_error, warn
@@ -62,6 +63,7 @@ def report(
     Without `text`, the page holds no prompt, conversation, output or reason, and those that serve as names get
     aliases, in what is returned too. With `labels`, it shows the audit too.
     """
+    options = with_config(options)
     sheets = [Path(path) for path in as_list(labels)]
     if grader is not None and not sheets:
         raise usage_error("--grader needs --labels SHEET")
@@ -72,7 +74,7 @@ def report(
     Output().rehearse(Path(out))
     with progress.step("comparing", 0, 2):
         request, loader, tables = loaded = load(paths, **options)
-        output = Output([*loader.inputs(), *sheets])
+        output = Output([*loader.inputs(), *sheets, *map(Path, as_list(request.config))])
         output.rehearse(Path(out))
         benches = labelled_benches(tables, grader, sheets) if sheets else []
         redaction = Redaction(
@@ -81,9 +83,11 @@ def report(
             text=text,
             ids_were_chosen=bool(options.get("id_from")),
         )
+        true_slices = [name for table in tables for name in table.slices]
         for table in [*tables, *(bench.table for bench in benches)]:
             redaction.rename(table)
-        request.baseline = redaction.label(request.baseline)
+        shown_slices = [name for table in tables for name in table.slices]
+        _follow_aliases(request, redaction, dict(zip(true_slices, shown_slices, strict=True)))
         for member in (member for bench in benches for member in bench.members):
             member.run.cases = redaction.cases(member.run.cases)
         audits = [
@@ -135,6 +139,20 @@ def report(
     with output.open(Path(out)) as file:
         file.write(html.encode("utf-8", "replace"))
     return found
+
+
+def _follow_aliases(request: Request, redaction: Redaction, slices: dict[tuple[str, str], tuple[str, str]]) -> None:
+    """Make the request call runs, datasets and slices what the redaction calls them."""
+    request.baseline = redaction.label(request.baseline)
+    request.candidates = [redaction.label(pattern) or pattern for pattern in request.candidates]
+    request.gate_tables = [
+        rule._replace(
+            dataset=redaction.label(rule.dataset),
+            slice=rule.slice and slices.get(rule.slice, rule.slice),
+            run=redaction.label(rule.run),
+        )
+        for rule in request.gate_tables
+    ]
 
 
 def _by_engine(table: Table, request: Request) -> tuple[Comparison, list[Diagnostic]] | None:

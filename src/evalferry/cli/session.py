@@ -124,7 +124,7 @@ def session(strict: bool, *, verbose: bool = False) -> Iterator[Terminal]:
     except KeyboardInterrupt:
         terminal.remark("interrupted")
         raise typer.Exit(_INTERRUPTED) from None
-    if strict and log.warnings:
+    if log.strict and log.warnings:  # a configuration may have turned it on
         terminal.remark(f"error: {plural(len(log.warnings), 'warning')}, and --strict allows none")
-    if terminal.failed or log.errors or (strict and log.warnings):
+    if terminal.failed or log.errors or (log.strict and log.warnings):
         raise typer.Exit(1)

@@ -269,12 +269,12 @@ def _leaderboard(board: Leaderboard) -> Iterator[str]:
 
 
 def _gates(request: Request) -> Iterator[str]:
-    if request.gate_on == "interval" and (request.min or request.max):
+    if request.gate_on == "interval" and request.has_bounds:
         yield (
             "A bound counts as met only if it holds at the far end of the interval, or for a proportion at its exact "
             "one-sided binomial limit if that is farther."
         )
-    if request.tolerance:
+    if request.tolerated:
         yield "A tolerance counts as met only if the difference's interval rules out a loss of that size."
 
 
