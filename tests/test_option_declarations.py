@@ -11,8 +11,8 @@ import typer.main
 
 import evalferry
 from evalferry.analysis.request import Request, declarations, split_options
-from evalferry.cli import app, flags
 from evalferry.api.option_values import from_toml
+from evalferry.cli import app, flags
 from evalferry.options import config_key, spelled
 from helpers import ROOT
 

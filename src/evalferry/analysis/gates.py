@@ -55,7 +55,13 @@ class _Part:
         doubts = [one for one in (doubt, oddity and f"it {oddity}") if one]
         reason = f"{reason}, but {' and '.join(doubts)}" if doubts else reason
         return GateCheck(
-            self.gate, "passed", reason, comparison=self.comparison.name, run=run, slice=self.slice_name, caveat=bool(doubts)
+            self.gate,
+            "passed",
+            reason,
+            comparison=self.comparison.name,
+            run=run,
+            slice=self.slice_name,
+            caveat=bool(doubts),
         )
 
     def skipped(self, reason: str, run: str | None = None) -> GateCheck:
@@ -98,7 +104,9 @@ def absences(tables: Sequence[Table], request: Request | None = None) -> list[tu
         for table, members in present.items()
         if not (table.runs[0].group and table.runs[0].group.optional)
         for who, theirs in rivals.items()
-        if who in needed and who not in members and (rival := next((member for member in members if member in theirs), None))
+        if who in needed
+        and who not in members
+        and (rival := next((member for member in members if member in theirs), None))
     ]
 
 
@@ -172,7 +180,9 @@ def _why_unchecked(rule: GateRule | None, comparisons: list[Comparison], request
         covered = [one for one in comparisons if rule.covers_dataset(one.name)]
         if not covered:
             return f"no dataset matches; there are {some_of([one.name for one in comparisons], 10)}"
-        labels = list(dict.fromkeys(run.label for one in covered for run in one.runs if request.is_candidate(run.label)))
+        labels = list(
+            dict.fromkeys(run.label for one in covered for run in one.runs if request.is_candidate(run.label))
+        )
         if labels and not any(map(rule.covers_run, labels)):
             return f"no run matches, among {some_of(labels, 10)}"
         slices = dict.fromkeys((part.key, part.value) for one in covered for part in one.slices)

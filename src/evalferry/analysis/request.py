@@ -8,13 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from evalferry.analysis.option_parsers import CHANGED, COUNTS, parse_bounds, parse_metrics, parse_thresholds
 from evalferry.analysis.gate_rules import GateRule, Limit, matches
+from evalferry.analysis.option_parsers import CHANGED, COUNTS, parse_bounds, parse_metrics, parse_thresholds
 from evalferry.analysis.option_parsers import EVERY_MODEL as EVERY_MODEL
 from evalferry.analysis.option_parsers import UNSCORED as UNSCORED
 from evalferry.diagnostics import show, usage_error
 from evalferry.model.metrics import Metric, listed_names, metric_named
-from evalferry.options import Flag, PairBy, PathLike, as_list, check_name, check_name, finite, share
+from evalferry.options import Flag, PairBy, PathLike, as_list, check_name, finite, share
 
 Command = Literal["compare", "report", "plot", "plan", "audit", "threshold", "table"]
 GateOn = Literal["value", "interval"]
