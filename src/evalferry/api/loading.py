@@ -58,7 +58,7 @@ def _versions_to_keep_apart(request: Request) -> str | None:
     """Tables whose labels differ cannot be joined. Kept apart, they fail a gate that then names --max changed."""
     if CHANGED in request.max:
         return "any"
-    return "relabelled" if request.fail_on_regression or request.tolerance else None
+    return "relabelled" if request.gates_on_baseline else None
 
 
 def warn_if_nothing_pooled(tables: list[Table], by: str | None) -> None:
