@@ -1,0 +1,66 @@
+"""--weight and --prevalence."""
+
+import pandas as pd
+import pytest
+from pytest import approx
+from sklearn import metrics
+
+import evalferry
+from helpers import cli
+
+pytestmark = pytest.mark.allows("SMALL_SAMPLE", "WEIGHTS_UNUSED")
+OF_VERDICTS = {
+    "recall": metrics.recall_score,
+    "precision": metrics.precision_score,
+    "f1": metrics.f1_score,
+    "mcc": metrics.matthews_corrcoef,
+    "pass_rate": metrics.accuracy_score,
+}
+OF_SCORES = {"auroc": metrics.roc_auc_score, "brier": metrics.brier_score_loss}
+
+
+@pytest.fixture
+def frame(shared):
+    return pd.read_csv(shared / "cases/deployment/t.csv")
+
+
+def large(frame, **options):
+    names = [*OF_VERDICTS, *OF_SCORES, "fpr", "flag_share"]
+    return evalferry.compare(frame, score_from=["large"], metric=names, **options).comparisons[0].runs[0].metrics
+
+
+def test_weighted_figures_equal_scikit_learns(frame):
+    found = large(frame, weight="weight")
+    for functions, given in ((OF_VERDICTS, frame.large > 0.5), (OF_SCORES, frame.large)):
+        for name, function in functions.items():
+            assert found[name].value == approx(function(frame.label, given, sample_weight=frame.weight)), name
+    assert [found[name].value for name in ("recall", "fpr", "precision")] == approx([0.797, 0.288, 0.604], abs=5e-4)
+
+
+def test_scaling_the_weights_changes_nothing(frame):
+    before, after = large(frame, weight="weight"), large(frame.assign(weight=frame.weight * 1e4), weight="weight")
+    for name, one in before.items():
+        assert (after[name].value, after[name].low, after[name].high) == approx((one.value, one.low, one.high))
+
+
+def test_equal_weights_are_no_weights(frame):
+    assert large(frame.assign(weight=7), weight="weight") == large(frame)
+
+
+@pytest.mark.parametrize("options", [{}, {"weight": "weight"}])
+def test_precision_at_a_prevalence_follows_bayes_rule(frame, options):
+    plain, found = large(frame, **options), large(frame, prevalence=0.005, **options)
+    caught, false = 0.005 * plain["recall"].value, 0.995 * plain["fpr"].value
+    assert found["precision"].value == approx(caught / (caught + false))
+    assert found["flag_share"].value == approx(caught + false)
+    assert found["recall"] == plain["recall"]
+
+
+@pytest.mark.parametrize("weight", ["-1", "", "heavy"])
+def test_a_bad_weight_names_its_row(tmp_path, weight):
+    path = tmp_path / "t.csv"
+    path.write_text(f"id,label,w,score\na,1,1,0.9\nb,0,{weight},0.2\nc,0,3,0.1\n")
+    done = cli("compare", path, "--weight", "w")
+    assert done.exit_code == 2
+    assert "t.csv:3" in done.stderr
+    assert "INVALID_WEIGHT" in done.stderr
