@@ -1,4 +1,4 @@
-"""The set-up in docs/gate-setup.md, run as it is written there, on synthetic prompts."""
+"""The set-up in docs/gates.md, run as it is written there, on synthetic prompts."""
 
 import re
 import shlex
@@ -12,7 +12,7 @@ import yaml
 
 from helpers import ROOT, cli, write, write_table
 
-SECTION = (ROOT / "docs/gate-setup.md").read_text(encoding="utf-8").split("## A whole set-up\n")[1].split("\n## ")[0]
+SECTION = (ROOT / "docs/gates.md").read_text(encoding="utf-8").split("## A whole set-up\n")[1].split("\n## ")[0]
 CONFIG, STORE, CHECK, WORKFLOW = re.findall(r"^```\w+\n(.*?)^```", SECTION, re.DOTALL | re.MULTILINE)
 GUARD = """
 from pathlib import Path

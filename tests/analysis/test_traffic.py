@@ -61,6 +61,6 @@ def test_a_bad_weight_names_its_row(tmp_path, weight):
     path = tmp_path / "t.csv"
     path.write_text(f"id,label,w,score\na,1,1,0.9\nb,0,{weight},0.2\nc,0,3,0.1\n")
     done = cli("compare", path, "--weight", "w")
-    assert done.exit_code == 2
+    assert done.exit_code == 1
     assert "t.csv:3" in done.stderr
     assert "INVALID_WEIGHT" in done.stderr

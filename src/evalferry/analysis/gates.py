@@ -227,7 +227,7 @@ def _counts(part: _Part, run: RunFigures, metric: str) -> str:
     if part.slice is None:
         return ""
     events, others = _COUNTED.get(metric, ("", ""))
-    if events in run.counts and run.scored_trials == run.scored:
+    if events in run.counts and run.scored_trials == run.scored and part.comparison.weight is None:
         return f" ({run.counts[events]:,} of {run.counts[events] + run.counts[others]:,})"
     return f" (on {plural(run.scored, run.unit)})"
 
