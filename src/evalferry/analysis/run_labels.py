@@ -81,10 +81,14 @@ def _mark(part: str) -> str:
 
 
 def shown_factors(run: Run, table: Sequence[Run]) -> dict[str, str]:
-    """The run's model, and its factors in which the table's runs differ."""
+    """The run's model, and its factors in which the table's runs differ.
+
+    A column that only repeats the model's name is left out, so that a wide table gives what a long one does.
+    """
     return {
         key: value
         for key, value in sorted(run.factors.items())
+        if (key, value) != ("column", run.factors.get("model"))
         if key == "model" or any(other.factors.get(key) != value for other in table)
     }
 
