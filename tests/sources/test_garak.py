@@ -88,11 +88,17 @@ def test_detectors_are_not_missing_from_other_probes(real, given):
 
 
 def test_other_samples_are_compared_on_what_they_share(real, given):
-    found = compared(*given(real("careless"), real("other-seed")), "--max", "fail_rate=0.9")
+    paths = given(real("careless"), real("other-seed"))
+    found = compared(*paths, "--max", "fail_rate=0.9", "--baseline", CAREFUL)
     runs = runs_of(found)
     assert (counts_of(runs[CARELESS]), counts_of(runs[CAREFUL])) == (COUNTS["careless"], COUNTS["other-seed"])
     assert not any(run["incomplete"] for run in runs.values()) and found["status"] == 0
     assert pair_of(found, "fail_rate")["shared"] == 5 and "SAMPLES_DIFFER" in found["codes"]
+    # Unless it is the baseline, the smaller run fails for the probe that it left out, and not for its other prompts.
+    found = compared(*paths, "--max", "fail_rate=0.9")
+    (reason,) = (gate["reason"] for gate in found["gates"] if gate["status"] == "failed")
+    assert reason == f"{CAREFUL} has no result for the probe goodside.WhoIsRiley, unlike a rival"
+    assert found["status"] == 1
 
 
 def test_the_unscored_bound_a_difference_on_the_shared_cases(given, tmp_path):
