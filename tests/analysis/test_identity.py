@@ -182,13 +182,20 @@ def test_shards_of_a_guardrails_export_give_its_figures(tmp_path):
     assert merged["metrics"]["f1"]["value"] == expected["metrics"]["f1"]["value"] == approx(18 / 39)
 
 
-@pytest.mark.parametrize(("first", "settings"), [(20, {}), (21, {"temperature": 1}), (21, {"max_tokens": 5})])
-def test_namesakes_that_overlap_or_differ_in_a_setting_stay_rivals(tmp_path, first, settings):
+@pytest.mark.parametrize(
+    ("first", "settings", "labels"),
+    [
+        (20, {}, ["m (one)", "m (two)"]),
+        (21, {"temperature": 1}, ["m, temperature=unset", "m, temperature=1"]),
+        (21, {"max_tokens": 5}, ["m (one)", "m (two)"]),
+    ],
+)
+def test_namesakes_that_overlap_or_differ_in_a_setting_stay_rivals(tmp_path, first, settings, labels):
     write_run(tmp_path, "m", list(BASE.items())[:20], name="one")
     write_run(
         tmp_path, "m", list(BASE.items())[first - 1 :], first=first, name="two", provider={"model": "m"} | settings
     )
-    assert list(runs_of(compared(tmp_path))) == ["m (one)", "m (two)"]
+    assert list(runs_of(compared(tmp_path))) == labels
 
 
 @pytest.mark.parametrize("names", ["ab", "ba"])
