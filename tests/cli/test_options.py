@@ -136,6 +136,7 @@ SAMPLES |= {  # for one command
     "plan --flag-means": ["--metric pass_rate | good"],
     "plan --invert": ["--metric pass_rate | {measure}"],
     "plan --lower-is-better": ["--metric pass_rate | {measure}"],
+    "plot --gate-on": ["--min pass_rate=0.6 | interval"],  # a figure shows no gate, so the bound must turn the outcome
     "report --text-from": ["topic"],
 }
 OF_RUN = {
