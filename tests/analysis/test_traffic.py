@@ -64,3 +64,38 @@ def test_a_bad_weight_names_its_row(tmp_path, weight):
     assert done.exit_code == 1
     assert "t.csv:3" in done.stderr
     assert "INVALID_WEIGHT" in done.stderr
+
+
+def test_a_class_without_weight_is_an_error(frame):
+    with pytest.raises(evalferry.EvalferryError, match=r"every unsafe sample of .* has a weight of 0"):
+        large(frame.assign(weight=1 - frame.label), weight="weight")
+
+
+@pytest.fixture(params=["tables", "exports"])
+def reweighed(request, frame, tmp_path):
+    """Two versions. The later one makes light of the 16 attacks that its guardrail misses, and scales all weights."""
+    is_missed = (frame.label == 1) & (frame.large <= 0.5)
+    later = frame.assign(weight=frame.weight * 3 * (1 - 0.99 * is_missed))
+    for name, version in (("fast", frame), ("large", later)):
+        (tmp_path / name).mkdir()
+        version[["id", "label", "weight", name]].to_csv(tmp_path / name / "t.csv", index=False)
+        evalferry.export(tmp_path / name, tmp_path / "exports" / name, score_from=name)
+    options = {"weight": "weight", "baseline": "fast", "candidate": "large", "min": {"recall": 0.9}}
+    if request.param == "tables":
+        return options | {"paths": [tmp_path / "fast", tmp_path / "large"], "score_from": ["fast", "large"]}
+    return options | {"paths": tmp_path / "exports"}
+
+
+def test_files_that_disagree_on_a_weight_are_an_error(reweighed):
+    with pytest.raises(evalferry.EvalferryError, match="different weights"):
+        evalferry.compare(**reweighed)
+
+
+@pytest.mark.allows("SMALL_SAMPLE", "WEIGHTS_UNUSED", "PAIRED_BY_ID")
+def test_editing_weights_is_no_quiet_way_to_pass(reweighed):
+    assert not evalferry.compare(**reweighed, max={"changed": 15}).passed
+    answer = evalferry.compare(**reweighed, max={"changed": 16})
+    assert answer.passed
+    assert answer.comparisons[0].changes.reweighted == 16
+    assert "With the old weights, --min recall=0.9 would have failed" in answer.verdict[1]
+    assert "Figures are weighted by weight." in answer.verdict

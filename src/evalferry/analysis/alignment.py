@@ -243,6 +243,14 @@ class _AnyFields(Fields):
     def place(self, key: str, case: str) -> tuple[str | None, int | None]:
         return next((found for cases, _ in self._parts if any(found := cases.fields.place(key, case))), (None, None))
 
+    def columns(self, key: str) -> list[Sequence[object]]:
+        found: list[Sequence[object]] = []
+        for cases, at in self._parts:
+            for own in cases.fields.columns(key):
+                by_position = dict(enumerate(own) if at is None else zip(at.tolist(), own, strict=True))
+                found.append([by_position.get(position) for position in range(self._size)])
+        return found
+
     def has_weights(self) -> bool:
         return any(cases.fields.has_weights() for cases, _ in self._parts)
 

@@ -27,7 +27,7 @@ def edit_checks(
         comparison = next(one for one in comparisons if one.name == table.name)
         if (changes := comparison.changes) is None:
             continue
-        if changes.relabelled:
+        if changes.relabelled or changes.reweighted:
             changes.with_old_labels = _differing(checks, _checks_with_old_labels(table, request))
         reason = f"{plural(changes.total, 'case')} changed since {request.baseline} was scored"
         gate = f"--max {CHANGED}={request.max[CHANGED]:.0f}"
@@ -36,7 +36,7 @@ def edit_checks(
             found.append(GateCheck(gate, "failed", reason, comparison=table.name))
             continue
         is_helped = any(check.status == "failed" for check in changes.with_old_labels)
-        reason += ", and a gate passes only with the new labels" if is_helped else ""
+        reason += f", and a gate passes only with the new {changes.edited}" if is_helped else ""
         found.append(GateCheck(gate, "passed", reason, comparison=table.name, caveat=is_helped))
     return found
 
@@ -48,8 +48,9 @@ def _checks_with_old_labels(table: Table, request: Request) -> list[GateCheck]:
         positives += int(np.count_nonzero(truth == 1)) - int(np.count_nonzero(table.cases.truth == 1))
     cases = replace(table.cases, truth=truth, positives=positives)
     runs = [relabelled(run, cases) for run in table.runs]
+    weight = table.weight if table.edit.old_weight is None else table.edit.old_weight
     with logging_to(lambda _: None):  # warnings would be about figures that are not shown
-        comparisons = comparisons_of([replace(table, cases=cases, runs=runs, members=runs)], request)
+        comparisons = comparisons_of([replace(table, cases=cases, runs=runs, members=runs, weight=weight)], request)
         return check_gates(comparisons, request)
 
 

@@ -8,10 +8,11 @@ import numpy as np
 from evalferry.analysis.alignment import aligned, on_shared_cases
 from evalferry.analysis.groups import Members, by_suite, may_span_versions
 from evalferry.analysis.results import Changes
+from evalferry.analysis.traffic import numbers_in, reweighted
 from evalferry.diagnostics import plural, warn, warn_of
 from evalferry.model.cases import UNKNOWN, Cases, Codes
 from evalferry.model.inputs import ids_by_input, is_renumbered
-from evalferry.model.runs import ABSENT, FAILED, PASSED, UNSCORED, Bools, Ints, Run
+from evalferry.model.runs import ABSENT, FAILED, PASSED, UNSCORED, Bools, Floats, Ints, Run
 from evalferry.options import PairBy
 
 
@@ -20,16 +21,17 @@ class Edit:
     """How a table's cases differ from those that its baseline was scored on.
 
     `unchanged` marks the cases whose input the baseline had too. `old_truth` has the baseline's labels for those, and
-    the current labels for the rest.
+    the current labels for the rest. `old_weight` is the like for weights, if any changed.
     """
 
     changes: Changes
     unchanged: Bools
     old_truth: Codes | None
+    old_weight: Floats | None = None
 
 
 def aligned_across_versions(
-    groups: list[Members], baseline: str | None, pair_by: PairBy | None
+    groups: list[Members], baseline: str | None, pair_by: PairBy | None, weight: str | None
 ) -> Iterator[tuple[str, list[Run], Edit | None]]:
     """Each table's name, aligned runs and edit. There is a table for each version that the other runs are on.
 
@@ -46,7 +48,7 @@ def aligned_across_versions(
             continue
         place = {run.label: at for at, run in enumerate(members)}
         for name, candidates in by_suite(others, pair_by):
-            runs, edit = _with_baseline(name, old, candidates, pair_by)
+            runs, edit = _with_baseline(name, old, candidates, pair_by, weight)
             yield name, sorted(runs, key=lambda run: place[run.label]), edit
 
 
@@ -64,18 +66,26 @@ def relabelled(run: Run, cases: Cases) -> Run:
     return replace(run, cases=cases, overall=new, measures=measures)
 
 
-def _with_baseline(name: str, old: Run, candidates: list[Run], pair_by: PairBy | None) -> tuple[list[Run], Edit | None]:
+def _with_baseline(
+    name: str, old: Run, candidates: list[Run], pair_by: PairBy | None, weight: str | None
+) -> tuple[list[Run], Edit | None]:
     """The baseline and the candidates, aligned on the candidates' cases."""
     candidates = on_shared_cases(name, candidates)
     if not candidates:
         return aligned(name, [old]), None
     cases = candidates[0].cases
     is_same_version = cases is old.cases or (cases.fingerprint and cases.fingerprint == old.cases.fingerprint)
+    if is_same_version and weight is not None:  # a fingerprint leaves out the weights
+        position = {case: at for at, case in enumerate(cases.ids)}
+        by_id = np.array([position.get(case, -1) for case in old.cases.ids], np.int64)
+        is_same_version = not _weight_changes(old.cases, cases, by_id, weight)[0]
     if is_same_version or old.is_classifier != (cases.truth is not None):
         return aligned(name, [old, *candidates]), None
 
     place, reworded, by_id_alone = _places(name, old, cases, pair_by)
     edit = _edit(old, cases, place, reworded=reworded, by_id_alone=by_id_alone)
+    if weight is not None:
+        edit.changes.reweighted, edit.old_weight = _weight_changes(old.cases, cases, place, weight)
     kept = np.flatnonzero(place[old.case] >= 0)
     carried = relabelled(old.take(kept, cases, place[old.case[kept]]), cases)
     new_ids = {cases.ids[new]: own for own, new in zip(old.cases.ids, place.tolist(), strict=True) if new >= 0}
@@ -87,6 +97,18 @@ def _with_baseline(name: str, old: Run, candidates: list[Run], pair_by: PairBy |
     baseline.lacks = max(old.lacks, (old.cases.size or 0) - len(old.cases.ids))
     baseline.partial = old.partial and old.cases.size is None
     return [baseline, *candidates], edit
+
+
+def _weight_changes(old: Cases, cases: Cases, place: Ints, key: str) -> tuple[int, Floats | None]:
+    """How many of the kept cases have another weight; and if any, each case's old one, with a mean of 1."""
+    before, now = old.fields.column(key), cases.fields.column(key)
+    if before is None or now is None:
+        return 0, None
+    carried = np.full(len(now), np.nan)
+    carried[place[place >= 0]] = numbers_in(before)[place >= 0]
+    differs, weights = reweighted(carried, numbers_in(now))
+    count = int(np.count_nonzero(differs))
+    return count, weights / weights.mean() if count and weights.any() else None
 
 
 def _places(name: str, old: Run, cases: Cases, pair_by: PairBy | None) -> tuple[Ints, int, bool]:

@@ -140,7 +140,8 @@ class Changes(Struct):
 
     `shared` have an unchanged input, the relabelled among them. `dropped_baseline_passed` counts the removed and
     reworded cases that the baseline passed. `paired_by_id` says that some inputs are unknown, so that rewording may
-    have gone unnoticed. `with_old_labels` are the checks that the baseline's labels would have decided otherwise.
+    have gone unnoticed. `with_old_labels` are the checks that the baseline's labels and weights would have decided
+    otherwise. `reweighted` is counted only with --weight.
     """
 
     relabelled: int
@@ -151,10 +152,16 @@ class Changes(Struct):
     dropped_baseline_passed: int
     paired_by_id: bool
     with_old_labels: "list[GateCheck]" = []
+    reweighted: int = 0
+
+    @property
+    def edited(self) -> str:
+        """What `with_old_labels` puts back."""
+        return "labels" if not self.reweighted else "labels and weights" if self.relabelled else "weights"
 
     @property
     def total(self) -> int:
-        return self.relabelled + self.reworded + self.removed + self.added
+        return self.relabelled + self.reweighted + self.reworded + self.removed + self.added
 
 
 class Comparison(Struct):

@@ -105,7 +105,9 @@ class Table:
             else:
                 runs.append(run.take(positions, cases, every))
             runs[-1].lacks = 0
-        edit = self.edit and replace(self.edit, unchanged=self.edit.unchanged[positions], old_truth=None)
+        edit = self.edit and replace(
+            self.edit, unchanged=self.edit.unchanged[positions], old_truth=None, old_weight=None
+        )
         cluster = None if self.cluster is None else self.cluster[positions]
         weight = None if self.weight is None else self.weight[positions]
         return Table(name=self.name, cases=cases, runs=runs, members=runs, cluster=cluster, edit=edit, weight=weight)
@@ -128,7 +130,7 @@ def tables_of(
         raise error("NO_SUCH_RUN", f"--threshold: no run is called {show(label)}; there are {_some(labels)}")
     tables = []
     for name, members, edit in (
-        aligned_across_versions(groups, request.baseline, pair_by)
+        aligned_across_versions(groups, request.baseline, pair_by, request.weight)
         if across_versions
         else ((name, aligned(name, members, one_truth), None) for name, members in groups)
     ):

@@ -23,7 +23,7 @@ from evalferry.diagnostics import Diagnostic, current_log, plural, public
 from evalferry.options import FlagMeans, Format, PairBy, PathLike
 from evalferry.render.blocks import Block
 from evalferry.render.changed_case_blocks import newly_failing_blocks, newly_failing_lines
-from evalferry.render.changes import change_findings
+from evalferry.render.changes import change_findings, traffic_lines
 from evalferry.render.comparison_blocks import layout, tidy_rows
 from evalferry.render.leads import doubt_of, findings_of
 from evalferry.render.methods import comparison_methods
@@ -65,7 +65,7 @@ class Comparisons(Answer):
         return doubt_of(self.comparisons)
 
     def _details(self) -> Sequence[str]:
-        return newly_failing_lines(self.comparisons, self._inputs)
+        return [*traffic_lines(self.comparisons), *newly_failing_lines(self.comparisons, self._inputs)]
 
     def _has_baseline(self) -> bool:
         return any(one.baseline for one in self.comparisons)

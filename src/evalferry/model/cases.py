@@ -47,6 +47,10 @@ class Fields:
         """A value for each id, None where a case has none; or None if no case has the key."""
         return self._columns.get(key)
 
+    def columns(self, key: str) -> list[Sequence[object]]:
+        """The column as each file has it, where `column` takes the first."""
+        return [] if (values := self.column(key)) is None else [values]
+
     def place(self, key: str, case: str) -> tuple[str | None, int | None]:
         """The file and the line of a case's value, as far as they are known."""
         return None, None

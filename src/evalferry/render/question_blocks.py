@@ -77,7 +77,7 @@ def confidence_in_words(bounds: Bounds) -> str:
 def guarantee(bounds: Bounds) -> str:
     return (
         f"Flag scores above the threshold. With {confidence_in_words(bounds)}, its true {_limits(bounds, 'is ')} "
-        "on independent samples like those that it was chosen on."
+        "on independent samples like those that it was chosen on, each of which counted the same."
     )
 
 

@@ -244,6 +244,14 @@ class JoinedTables(Fields):
                         return values
         return None
 
+    def columns(self, key: str) -> list[Sequence[object]]:
+        return [
+            self.by_case(part, part.table.columns[at].names())[0]
+            for part in self.parts
+            for at in part.layout.others
+            if part.table.header[at].casefold() == key.casefold()
+        ]
+
     def place(self, key: str, case: str) -> tuple[str | None, int | None]:
         for part in self.parts:
             if key.casefold() in map(str.casefold, part.table.header) and case in part.ids:
