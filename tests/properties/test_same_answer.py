@@ -134,7 +134,9 @@ class Saved:
         for check in answer.gates:
             value = str(check.slice).partition("=")[2]
             found.setdefault(f"gate/{check.gate}/{check.run}/{value}", []).append([check.status, check.caveat])
-        return leaves(found)
+        # The changed cases are listed under each filing's own ids; their counts must agree, given a pass mark.
+        unlike = "/newly_" if kind == "scores" else "/ids/"
+        return {key: one for key, one in leaves(found).items() if unlike not in key}
 
 
 def assert_same(found, expected):

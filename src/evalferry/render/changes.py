@@ -26,7 +26,8 @@ def _line(comparison: Comparison, changes: Changes) -> str:
     reweighted = f"{changes.reweighted:,} reweighted, " if changes.reweighted else ""
     line = (
         f"{comparison.name} has changed: {changes.relabelled:,} relabelled, {reweighted}{reworded}"
-        f"{changes.removed:,} removed, {changes.added:,} added. Differences use the {plural(changes.shared, 'shared case')}"
+        f"{changes.removed:,} removed, {changes.added:,} added. "
+        f"Differences use the {plural(changes.shared, 'shared case')}"
     )
     line += ", paired by id, so rewording goes unnoticed." if changes.paired_by_id else "."
     if dropped := changes.removed + changes.reworded:
