@@ -55,7 +55,7 @@ def _checks_with_old_labels(table: Table, request: Request) -> list[GateCheck]:
 
 
 def _differing(now: Sequence[GateCheck], before: Sequence[GateCheck]) -> list[GateCheck]:
-    """The checks of `before` that failed and fail no longer, or that passed and now fail."""
+    """The checks of `before` that fail in only one of the two lists."""
 
     def failures(checks: Sequence[GateCheck]) -> set[tuple[str, str]]:
         return {(check.gate, check.subject) for check in checks if check.status == "failed"}
