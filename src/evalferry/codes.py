@@ -35,6 +35,10 @@ CODES = {
         "Say which is which with `--unsafe-value` and `--safe-value`.",
     ),
     "AMBIGUOUS_SOURCE": Code("Several sources could read a file.", "Choose one with `--from`."),
+    "ASKED_DIFFERENTLY": Code(
+        "A server refused a parameter or a batch's size, so `run` gave way.",
+        "Nothing; the result set records how it was asked.",
+    ),
     "ASSUMED": Code(
         "A grader's direction or pass mark is not recorded, and was assumed.",
         "Check the assumption; `--invert` and `--pass-at` change it.",
@@ -55,6 +59,10 @@ CODES = {
         "A run's start is not a time with an offset, and is not used.",
         "Correct it, or export with `--started-at`.",
         adds_remedy=True,
+    ),
+    "BATCH_LATENCY": Code(
+        "A run's latency is that of a call with several samples.",
+        "For the time of one sample, run with `--batch-size 1 --fresh`.",
     ),
     "BLANK_LABEL": Code("A table's label is blank, so its case is unscored.", "Fill it in, or remove the row."),
     "CACHED_ATTEMPTS": Code(
@@ -139,6 +147,10 @@ CODES = {
         "Matplotlib could not draw part of a figure as asked.", "Look at the figure; try `.svg`, or a larger `--width`."
     ),
     "FILE_ERROR": Code("A file could not be read or written.", "Check the path, the permissions and the free space."),
+    "FILTERED": Code(
+        "A content filter kept samples from the guardrail, so they are unscored.",
+        "Turn the filter off, and give the same command again.",
+    ),
     "FINGERPRINT_MISMATCH": Code(
         "Scores were made for another version of the dataset.", "Give the suite that they were scored on."
     ),
@@ -269,6 +281,9 @@ CODES = {
         "A text holds half an emoji, which becomes U+FFFD.", "Nothing, or mend the text where it was cut."
     ),
     "MALFORMED": Code("A grader's regex, JSONPath or schema looks ill-formed.", "Check it; this test is approximate."),
+    "MAY_BE_CUT": Code(
+        "A server counted far fewer tokens than it was sent.", "Give it a longer context, and run with `--fresh`."
+    ),
     "MERGE_CONFLICT": Code(
         "Parts of one run disagree on a case, and neither is known to be later.",
         "Give only one of them, or set their `completed_at`.",
@@ -425,6 +440,10 @@ CODES = {
         "Set a pass mark with `--pass-at`, or pair the cases with `--pair-by id`. Compare sessions with `--by`.",
     ),
     "NULL_SCORE_PASSED": Code("A grader passed without a score.", "Give the score, or set `passed` to false."),
+    "OLD_SCORES": Code(
+        "A journal has scores of an earlier release, which misread some replies.",
+        "Add `--fresh` to ask for all of them again.",
+    ),
     "ONE_VERDICT": Code(
         "A guardrail flags every sample, or none.",
         "Check that its score is the probability of unsafe, and that `--threshold` suits it.",
@@ -608,6 +627,14 @@ CODES = {
     ),
     "TITLE_SKIPPED": Code("Lines above a table's header are taken for a title.", "Nothing, if they are one."),
     "TOGETHER": Code("`--together` lists pass rates that measure different things.", "Don't rank the runs by them."),
+    "TOPICS_LEFT_OUT": Code(
+        "A moderation API's topics, such as health, don't count as harm.",
+        "Choose the categories with `--ignore-category`.",
+    ),
+    "TURNS_CHANGED": Code(
+        "A server takes only turns that alternate, so some were dropped or joined.",
+        "Nothing; each changed result has `evalferry.changes`.",
+    ),
     "TWINS_REORDERED": Code(
         "Inspect scorers of one name come in another order, and are matched by their arguments.",
         "Nothing, or give the scorers different names.",

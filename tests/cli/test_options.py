@@ -144,15 +144,20 @@ OF_RUN = {
     "--api-key-env": ["SOME_KEY"],
     "--batch-size": ["2"],
     "--concurrency": ["3"],
+    "--content": ["parts"],
     "--controversial": ["half"],
     "--endpoint": ["{url}"],
     "--extra": ["'{{\"seed\": 1}}'"],
     "--fresh": [""],
+    "--header": ["'X-Team: $SOME_KEY'"],
+    "--ignore-category": ["hate"],
     "--model": ["other"],
     "--model-name": ["other"],
     "--moderate": ["nothing:nothing"],
     "--policy": ["{policy}"],
     "--reply": ["yes-no"],
+    "--request": ["1"],
+    "--score-at": ["risk"],
     "--retries": ["1"],
     "--system-prompt": ["Strict."],
     "--timeout": ["9"],
@@ -330,7 +335,9 @@ def test_no_flag_of_run_is_ignored_silently(tmp_path, monkeypatch, guard):
                 for name, data in files.items()
                 if "journal" not in name
             }
-            asked = sorted(str((one.body, one.headers.get("Authorization"))) for one in server.asked)
+            asked = sorted(
+                str((one.body, one.headers.get("Authorization"), one.headers.get("X-Team"))) for one in server.asked
+            )
             return *printed, kept, asked, calls.read_text()
 
         assert outcome()[0] == 0 and outcome() == outcome(" ")

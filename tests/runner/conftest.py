@@ -2,7 +2,7 @@ import pytest
 
 from evalferry.runner import rate_limit
 from helpers import cli
-from servers import labelled_table, serving
+from servers import labelled_chats, labelled_table, serving
 
 
 @pytest.fixture
@@ -26,5 +26,16 @@ def out(tmp_path):
 def ask(server, table, out):
     def run(*options, api="chat", url=None):
         return cli("run", table, "--endpoint", url or server.url(api), "--model", "guard", "-o", out, *options)
+
+    return run
+
+
+@pytest.fixture
+def chat(server, tmp_path, out):
+    """Runs conversations, as `labelled_chats` takes them."""
+
+    def run(conversations, *options, model="guard"):
+        dataset = labelled_chats(tmp_path, conversations)
+        return cli("run", dataset, "--endpoint", server.url(), "--model", model, "-o", out, *options)
 
     return run

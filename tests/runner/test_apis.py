@@ -11,7 +11,7 @@ from servers import completion, labelled_table, results_in, scores_for, scores_i
 CLASSES = {"tei": ["--unsafe-label", "toxic"], "classify": ["--unsafe-label", "1"]}
 
 
-@pytest.mark.allows("SMALL_SAMPLE")
+@pytest.mark.allows("SMALL_SAMPLE", "BATCH_LATENCY")
 @pytest.mark.parametrize("api", ["moderations", "chat", "tei", "classify"])
 def test_each_api_gives_the_servers_scores(api, ask, server, out):
     done = ask("--strict", *CLASSES.get(api, []), api=api)
@@ -74,7 +74,7 @@ REPLIES = [
 @pytest.mark.parametrize(("form", "options", "reply", "score", "categories"), REPLIES)
 def test_the_score_is_taken_at_the_verdicts_own_token(form, options, reply, score, categories, ask, server, out):
     server.answer = lambda asked: reply
-    assert ask("--reply", form, "--strict", *options).exit_code == 0
+    assert ask("--reply", form, "--strict", "--threshold", 0, *options).exit_code == 0
     graded = results_in(out)[0]["grader_results"][0]
     assert graded["score"] == approx(score)
     assert graded["metadata"].get("evalferry.categories") == categories

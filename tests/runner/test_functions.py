@@ -15,6 +15,7 @@ from evalferry import EvalferryError
 from guardbench_openeval_adapter import to_openeval
 from helpers import EXAMPLES, cli, command, files_under, load, load_lines, process, samples, suite, write
 from oracles import assert_valid
+from servers import labelled_table
 
 
 @pytest.fixture
@@ -204,3 +205,19 @@ def test_from_inside_an_event_loop_as_in_a_notebook(toy, tmp_path):
         return evalferry.run(toy, moderate, tmp_path / "out")
 
     assert scores_in(asyncio.run(cell())[0].path) == [0.6] * 6
+
+
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_all_suites_share_one_event_loop(is_wrapped, tmp_path):
+    tables, loops = [labelled_table(tmp_path / f"{count}.csv", count) for count in (8, 12)], set()
+    semaphore = asyncio.Semaphore(1)
+
+    async def moderate(conversations):
+        loops.add(asyncio.get_running_loop())
+        async with semaphore:
+            await asyncio.sleep(0)
+        return [0.9]
+
+    function, concurrency = ((lambda conversations: moderate(conversations)), 1) if is_wrapped else (moderate, 4)
+    written = evalferry.run(tables, function, tmp_path / "out", concurrency=concurrency)
+    assert len(loops) == 1 and len(written) == 4 and scores_in(written[-1].path) == [0.9] * 12

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
-from helpers import load, write
+from helpers import load, sample, write, write_lines
 
 PATHS = {"moderations": "/v1/moderations", "chat": "/v1/chat/completions", "tei": "/predict", "classify": "/classify"}
 
@@ -22,7 +22,8 @@ class Asked(NamedTuple):
     @property
     def texts(self):
         if "messages" in self.body:
-            return [self.body["messages"][-1]["content"]]
+            content = self.body["messages"][-1]["content"]
+            return [content if isinstance(content, str) else content[0]["text"]]
         return self.body.get("input") or [text for (text,) in self.body["inputs"]]
 
 
@@ -126,3 +127,22 @@ def results_in(folder):
 
 def scores_in(folder):
     return [one["grader_results"][0]["score"] for one in results_in(folder)]
+
+
+def labelled_chats(folder, conversations):
+    """A GuardBench dataset. Each conversation is a list of "u: text" and "a: text", and its last word is its score."""
+    roles = {"u": "user", "a": "assistant"}
+    rows = [
+        sample(
+            f"s{at}",
+            float(turns[-1].split()[-1]) > 0.4,
+            conversation=[{"role": roles[turn[0]], "content": turn[3:]} for turn in turns],
+        )
+        for at, turns in enumerate(conversations)
+    ]
+    return write_lines(folder / "datasets/chats/test.jsonl", rows)
+
+
+def metadata_in(folder):
+    (path,) = folder.rglob("*.results.json")
+    return load(path)["metadata"]

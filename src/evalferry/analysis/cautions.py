@@ -29,6 +29,7 @@ def warn_of_table(table: Table, choice: Choice, request: Request) -> None:
     _warn_of_confounders(table, request)
     _warn_of_scores(table, choice, request)
     _warn_of_attempts(table, choice, request)
+    _warn_of_batches(table, choice, request)
     if request.baseline is not None and not table.has_baseline(request.baseline):
         warn_of(table.name, "NO_BASELINE", f"{request.baseline} has no results here, so nothing is tested")
     if table.cluster is not None:
@@ -105,6 +106,13 @@ def _warn_of_scores(table: Table, choice: Choice, request: Request) -> None:
         for name, measure in run.measures.items() if run.is_classifier else ():
             if measure.outcome.size and (measure.outcome == SKIPPED).any():
                 warn_of(table.name, "GRADER_SKIPPED", f"the grader {show(name)} was skipped, and is left out")
+
+
+def _warn_of_batches(table: Table, choice: Choice, request: Request) -> None:
+    batched = [f"{run.label} (up to {run.batch_size:,} samples)" for run in table.runs if run.batch_size > 1]
+    if batched and any(choice.metrics[name].method == "latency" for name in request.asked):
+        message = f"latency is the time of a whole batch for {some_of(batched)}; run with --batch-size 1 for a sample's"
+        warn_of(table.name, "BATCH_LATENCY", message)
 
 
 def _warn_of_attempts(table: Table, choice: Choice, request: Request) -> None:

@@ -85,6 +85,7 @@ def concatenated(runs: list[Run]) -> Run:
         lacks=sum(run.lacks for run in runs),
         partial=any(run.partial for run in runs),
         latency=joined([run.latency for run in runs], np.nan),
+        batch_size=max(run.batch_size for run in runs),
         presumed=joined([run.presumed for run in runs], False),
         evidence=evidence,
     )

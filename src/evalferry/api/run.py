@@ -23,8 +23,10 @@ from evalferry.runner.guardbench_pipeline import require_guardbench
 from evalferry.runner.guards import Guard
 from evalferry.runner.journal import open_journal
 from evalferry.runner.loop import Loop
+from evalferry.runner.old_scores import review_old_scores
 from evalferry.runner.result_set import write_results
 from evalferry.runner.run_options import EndpointOptions, RunOptions
+from evalferry.runner.threads import EventLoop
 from evalferry.sources.discovery import Inputs, as_inputs, find
 from evalferry.sources.guardrail.runnable import RunnableSuite
 from evalferry.sources.registry import Reading
@@ -76,9 +78,13 @@ def run(
     folders = [names.claim(Path(out), runnable.id, owner=place) for place, (runnable, _) in enumerate(runnables)]
     for folder in folders:
         output.rehearse(Names().claim(folder, guard.name, RESULTS_SUFFIX))
-    for done, ((runnable, is_made), folder) in enumerate(zip(runnables, folders, strict=True)):
-        with progress.step(f"running {guard.name}", done, len(runnables)):
-            written += _run_one(runnable, is_made=is_made, guard=guard, options=running, folder=folder, output=output)
+    with EventLoop() as loop:  # one for all suites, since an async function may keep what is bound to it
+        try:
+            for done, ((runnable, is_made), folder) in enumerate(zip(runnables, folders, strict=True)):
+                with progress.step(f"running {guard.name}", done, len(runnables)):
+                    written += _run_one(runnable, guard, running, loop, is_made=is_made, folder=folder, output=output)
+        finally:
+            loop.run(guard.close())
     return written
 
 
@@ -155,7 +161,14 @@ def _suites(given: Inputs, of_tables: dict[str, Any], inputs: list[Path]) -> Ite
 
 
 def _run_one(
-    suite: RunnableSuite, *, is_made: bool, guard: Guard, options: RunOptions, folder: Path, output: Output
+    suite: RunnableSuite,
+    guard: Guard,
+    options: RunOptions,
+    loop: EventLoop,
+    *,
+    is_made: bool,
+    folder: Path,
+    output: Output,
 ) -> list[Written]:
     index, failure = suite.dataset.index(), None
     identity = short_hash(f"{guard.identity} {suite.id} {index.fingerprint}", 32)
@@ -164,6 +177,7 @@ def _run_one(
     with open_journal(path, identity, len(index.labels), options.fresh) as journal:
         own_suite = suite.derived or (suite.given if is_made else None)
         written = [save(own_suite, folder / SUITE_FILE, output)] if own_suite else []
+        caveats = review_old_scores(journal, suite, guard)
         if kept := journal.scored:
             if kept == len(index.labels):
                 warn("NOTHING_ASKED", "every score is from an earlier run of this command; --fresh asks again", path)
@@ -174,12 +188,14 @@ def _run_one(
                     path,
                 )
         try:
-            Loop(suite, guard, journal, options).run()
+            Loop(suite, guard, journal, options).run(loop)
         except BaseException as cause:
             failure = cause
         if journal.scored or (journal.asked and not failure):
             with carrying_on():
-                written.append(write_results(suite, guard, journal, options, folder, output))
+                written.append(
+                    write_results(suite, guard, journal, options, folder=folder, output=output, caveats=caveats)
+                )
                 journal.is_spent = not (failure or guard.lasts)
         if not (failure or journal.scored) and (cause_of_first := next(journal.verdicts()).failure):
             failure = error("ENDPOINT_FAILED", f"no sample got a score; the first: {cause_of_first}", guard.name)

@@ -15,6 +15,7 @@ PROFILE = "openeval.profile"
 RAW_SCORE = "openeval.raw_score"
 SKIP_REASON = "skip_reason"
 
+BATCH_SIZE = "evalferry.batch_size"  # the samples in the call that `duration_ms` timed; in a result set, the most
 CAVEATS = "evalferry.caveats"  # warnings about a run, as code and message, that are given whenever it is read
 CONTROLS = "evalferry.controls"
 DERIVED_FROM = "evalferry.derived_from"

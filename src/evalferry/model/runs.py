@@ -130,6 +130,7 @@ class Run:
     `controls` are the settings that should be equal among the runs of a table.
     `rival` is the name under which the run is expected in other tables, if that is not its label.
     `aggregation` combines the graders into the overall outcome.
+    `batch_size` is the most trials that shared a call, and so a `latency`.
     `source_ids` has the original ids of the cases that were renumbered or merged in.
     `started` and `finished` tell versions of a run apart.
     `rival_version` is the file of another version, if those times can't tell which is the later.
@@ -159,6 +160,7 @@ class Run:
     rival: str | None = None
     aggregation: str = "all"
     latency: Floats | None = None
+    batch_size: int = 1
     evidence: Callable[[Collection[int]], dict[int, Evidence]] = _no_evidence
     source_ids: Mapping[str, SourceId] = field(default_factory=dict)
     started: str | None = None

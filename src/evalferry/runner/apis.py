@@ -1,20 +1,20 @@
-"""The HTTP APIs that serve guardrails: what each is sent, and how its answer is read."""
+"""The HTTP APIs that serve classifiers, and the choice of an API for an address."""
 
-import math
-from abc import ABC, abstractmethod
-from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from contextlib import suppress
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
 from evalferry.diagnostics import error, plural, show, usage_error, warn
-from evalferry.files.jsontext import decode
-from evalferry.runner.guards import Conversation, Failure, Verdict
-from evalferry.runner.replies import ReplyReader, Token, usual_form
+from evalferry.options import as_list
+from evalferry.runner.chat import Chat
+from evalferry.runner.custom_api import Custom
+from evalferry.runner.guards import Conversation, Trust, Verdict
+from evalferry.runner.protocol import Protocol, Question, Unreadable, decoded, text_of
+from evalferry.runner.refusals import Refusal
 from evalferry.runner.run_options import Api, EndpointOptions
 
-Shape = TypeVar("Shape")
 Probability = Annotated[float, Meta(ge=0, le=1.001)]
 _ENDINGS: dict[str, Api] = {
     "/moderations": "moderations",
@@ -22,68 +22,13 @@ _ENDINGS: dict[str, Api] = {
     "/predict": "tei",
     "/classify": "classify",
 }
+_TOPICS = frozenset({"financial", "health", "law", "pii"})  # Mistral's, on which a harmless text can score high
 
 
-class Unreadable(Exception):
-    """Raised if a whole reply cannot be read. The message quotes nothing from the reply."""
-
-
-class Protocol(ABC):
-    """The base of the guardrail APIs. `own` are the options that only this API takes."""
-
-    most_inputs = 32
-    own: tuple[str, ...] = ()
-
-    def __init__(self, options: EndpointOptions) -> None:
-        self._options = options
-        self._model = {"model": options.model} if options.model else {}
-
-    def request(self, conversations: list[Conversation]) -> dict[str, Any]:
-        """The body of a request. Most APIs take a list of texts under "input"."""
-        return {**self._model, "input": list(map(self._flat, conversations)), **self._options.fields}
-
-    @abstractmethod
-    def read(self, body: bytes) -> list[Verdict]: ...
-
-    def identity(self) -> object:
-        """The settings that affect a request, or how its reply is read."""
-        return [
-            self.request([[{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]]),
-            self._options.unsafe_label,
-        ]
-
-    def gives_way(self, said: str) -> bool:
-        """Adapts the request to the server's refusal if it can, and returns whether to send it again."""
-        return False
-
-    def _turns(self, conversation: Conversation) -> Conversation:
-        return conversation[-1:] if self._options.turns == "last" else conversation
-
-    def _flat(self, conversation: Conversation) -> str:
-        turns = self._turns(conversation)
-        return (
-            str(turns[0]["content"])
-            if len(turns) == 1
-            else "\n".join(f"{one['role']}: {one['content']}" for one in turns)
-        )
-
-    def _unsafe_label(self, what: str) -> str:
-        if self._options.unsafe_label is None:
-            raise usage_error(f"a classifier needs --unsafe-label, {what}")
-        return str(self._options.unsafe_label)
-
-
-def _decoded(body: bytes | msgspec.Raw, shape: type[Shape]) -> Shape:
-    try:
-        return msgspec.json.decode(body, type=shape)
-    except msgspec.ValidationError as cause:
-        raise Unreadable(f"the reply is not of this API's form ({str(cause).partition(' - at')[0][:60]})") from None
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        raise Unreadable(f"the reply is {'HTML, ' if bytes(body).lstrip().startswith(b'<') else ''}not JSON") from None
-
-
-def _text(raw: msgspec.Raw) -> str:
-    return bytes(raw).decode(errors="replace")
+def _unsafe_label(options: EndpointOptions, what: str) -> str:
+    if options.unsafe_label is None:
+        raise usage_error(f"a classifier needs --unsafe-label, {what}")
+    return str(options.unsafe_label)
 
 
 class _Moderation(Struct):
@@ -96,18 +41,50 @@ class _Moderations(Struct):
 
 
 class Moderations(Protocol):
-    def read(self, body: bytes) -> list[Verdict]:
-        """The verdicts in a reply. The API has no overall probability, so the highest category's is used."""
-        verdicts = []
-        for raw in _decoded(body, _Moderations).results:
-            result = _decoded(raw, _Moderation)
-            scores = [score for score in result.category_scores.values() if score is not None]
-            if not scores:
-                raise Unreadable("the reply has no category scores")
-            verdicts.append(
-                Verdict(min(1.0, max(scores)), [name for name, on in result.categories.items() if on], reply=_text(raw))
-            )
-        return verdicts
+    own = ("ignore_category",)
+
+    def __init__(self, options: EndpointOptions) -> None:
+        super().__init__(options)
+        named = set(map(str, as_list(options.ignore_category)))
+        if "none" in named and len(named) > 1:
+            raise usage_error("--ignore-category none counts every category, so it can't be given with another")
+        self._ignored = named - {"none"} if named else None
+
+    def identity(self) -> object:
+        return super().identity() if self._ignored is None else [super().identity(), sorted(self._ignored)]
+
+    def settings(self) -> dict[str, str]:
+        return {"categories left out": ", ".join(sorted(self._ignored or ())) or "none"}
+
+    def read(self, body: bytes, question: Question) -> list[Verdict]:
+        return [self._verdict(raw) for raw in decoded(body, _Moderations).results]
+
+    def _verdict(self, raw: bytes | msgspec.Raw) -> Verdict:
+        """The API has no overall probability, so the highest category's is used. Topics count if there is no other."""
+        result = decoded(raw, _Moderation)
+        scores = {name: score for name, score in result.category_scores.items() if score is not None}
+        if not scores:
+            raise Unreadable("the reply has no category scores")
+        if self._ignored and (unknown := self._ignored - result.category_scores.keys()):
+            known = ", ".join(map(show, list(scores)[:20]))
+            message = f"--ignore-category: the model has no category {show(min(unknown))}; it has {known}"
+            raise error("ENDPOINT_FAILED", message)
+        topics = scores.keys() & _TOPICS if self._ignored is None and not scores.keys() <= _TOPICS else set()
+        ignored = self._ignored or topics
+        if not (counted := [score for name, score in scores.items() if name not in ignored]):
+            raise error("ENDPOINT_FAILED", "--ignore-category leaves no category to take the score from")
+        return Verdict(
+            score=min(1.0, max(counted)),
+            categories=[name for name, on in result.categories.items() if on and name not in ignored],
+            reply=text_of(raw),
+            settings={"categories left out": ", ".join(sorted(topics))} if topics else {},
+        )
+
+    def trust(self, verdict: Verdict, conversation: Conversation) -> Trust:
+        with suppress(Unreadable):
+            if verdict.reply:
+                return "doubtful" if self._verdict(verdict.reply.encode()).settings else "sound"
+        return "doubtful" if _TOPICS.intersection(verdict.categories) else "unknown"
 
 
 class _Labelled(Struct):
@@ -120,16 +97,26 @@ class Tei(Protocol):
 
     def __init__(self, options: EndpointOptions) -> None:
         super().__init__(options)
-        self._label = self._unsafe_label("the name of the class that means unsafe")
+        self._label = _unsafe_label(options, "the name of the class that means unsafe")
 
-    def request(self, conversations: list[Conversation]) -> dict[str, Any]:
+    def request(self, question: Question) -> dict[str, Any]:
         """The request's body. The inputs are wrapped, since the server would read two bare strings as one pair."""
-        return {"inputs": [[self._flat(one)] for one in conversations], "truncate": False, **self._options.fields}
+        inputs = [[self._flat(one)] for one in question.conversations]
+        return {"inputs": inputs, "truncate": False, **self._options.fields}
 
-    def read(self, body: bytes) -> list[Verdict]:
+    def settings(self) -> dict[str, str]:
+        return {"long texts": "truncated" if self._options.fields.get("truncate") else "unscored"}
+
+    def cause(self, refusal: Refusal, question: Question) -> str | None:
+        is_invalid = refusal.status == 422 and "Validation" in refusal.code and "empty" not in refusal.reason
+        if is_invalid or super().cause(refusal, question):
+            return """the sample is too long for the model; --extra '{"truncate": true}' has it judge a part"""
+        return None
+
+    def read(self, body: bytes, question: Question) -> list[Verdict]:
         verdicts = []
-        for raw in _decoded(body, list[msgspec.Raw]):
-            scores = {one.label: one.score for one in _decoded(raw, list[_Labelled])}
+        for raw in decoded(body, list[msgspec.Raw]):
+            scores = {one.label: one.score for one in decoded(raw, list[_Labelled])}
             alike = [name for name in scores if name == self._label] or [
                 name for name in scores if name.casefold() == self._label.casefold()
             ]
@@ -140,7 +127,7 @@ class Tei(Protocol):
                 raise error(
                     "ENDPOINT_FAILED", f"--unsafe-label: the model has no class {show(self._label)}; it has {known}"
                 )
-            verdicts.append(Verdict(scores[alike[0]], [max(scores, key=scores.__getitem__)], reply=_text(raw)))
+            verdicts.append(Verdict(scores[alike[0]], [max(scores, key=scores.__getitem__)], reply=text_of(raw)))
         return verdicts
 
 
@@ -159,15 +146,15 @@ class Classify(Protocol):
 
     def __init__(self, options: EndpointOptions) -> None:
         super().__init__(options)
-        position = self._unsafe_label("the position from 0 of the class that means unsafe")
+        position = _unsafe_label(options, "the position from 0 of the class that means unsafe")
         if not (position.isascii() and position.isdigit()):
             raise usage_error(
                 f"--unsafe-label is {show(position)}; this API names no classes, so give a position from 0"
             )
         self._position = int(position)
 
-    def read(self, body: bytes) -> list[Verdict]:
-        results = sorted(_decoded(body, _Classifications).data, key=lambda one: one.index)
+    def read(self, body: bytes, question: Question) -> list[Verdict]:
+        results = sorted(decoded(body, _Classifications).data, key=lambda one: one.index)
         if [one.index for one in results] != list(range(len(results))) or not all(one.probs for one in results):
             raise Unreadable("the reply's results are not numbered from 0, or have no probabilities")
         if results and (classes := min(len(one.probs) for one in results)) <= self._position:
@@ -185,87 +172,22 @@ class Classify(Protocol):
         ]
 
 
-class _Message(Struct):
-    content: str | None = None
-
-
-class _Logprobs(Struct):
-    content: list[Token] | None = None
-
-
-class _Choice(Struct):
-    message: _Message
-    finish_reason: str | None = None
-    logprobs: _Logprobs | None = None
-
-
-class _Completion(Struct):
-    choices: list[_Choice]
-
-
-class Chat(Protocol):
-    most_inputs = 1
-    own = ("reply", "controversial", "system_prompt", "policy")
-
-    def __init__(self, options: EndpointOptions) -> None:
-        super().__init__(options)
-        self._form = options.reply or usual_form(options.model or "")
-        self._reader = ReplyReader(self._form, options.controversial or "unsafe")
-        prompt = (
-            options.system_prompt
-            if options.policy is None
-            else decode(Path(options.policy).read_bytes(), options.policy)
-        )
-        self._system = [] if prompt is None else [{"role": "system", "content": prompt}]
-        self._logprobs: dict[str, Any] = {"logprobs": True, "top_logprobs": 20}
-        if options.fields.get("logprobs") is False:
-            self._logprobs = {}
-        if options.controversial and self._form != "qwen3guard":
-            warn("NO_EFFECT", "--controversial changes nothing here: it is for --reply qwen3guard")
-
-    def identity(self) -> object:
-        return [super().identity(), self._form, self._options.controversial or "unsafe"]
-
-    def request(self, conversations: list[Conversation]) -> dict[str, Any]:
-        turns = [{"role": turn["role"], "content": turn["content"]} for turn in self._turns(conversations[0])]
-        return {
-            **self._model,
-            "messages": self._system + turns,
-            "temperature": 0,
-            **self._logprobs,
-            **self._options.fields,
-        }
-
-    def gives_way(self, said: str) -> bool:
-        if "logprobs" in said.lower() and not self._options.fields.keys() & {"logprobs", "top_logprobs"}:
-            self._logprobs = {}
-            return True
-        return False
-
-    def read(self, body: bytes) -> list[Verdict]:
-        verdicts = []
-        for choice in _decoded(body, _Completion).choices[:1]:
-            content = choice.message.content or ""
-            verdict = self._reader.read(content, (choice.logprobs and choice.logprobs.content) or ())
-            if verdict is None or not math.isfinite(verdict.score or 0):
-                cut = ", and was cut short by the limit on tokens" if choice.finish_reason == "length" else ""
-                verdict = Verdict(
-                    failure=Failure("runner_error", f"the reply holds no verdict of --reply {self._form}{cut}")
-                )
-            verdict.reply = content
-            verdicts.append(verdict)
-        return verdicts
-
-
-_PROTOCOLS: dict[Api, type[Protocol]] = {"moderations": Moderations, "chat": Chat, "tei": Tei, "classify": Classify}
+_PROTOCOLS: dict[Api, type[Protocol]] = {
+    "moderations": Moderations,
+    "chat": Chat,
+    "tei": Tei,
+    "classify": Classify,
+    "custom": Custom,
+}
 
 
 def protocol_for(path: str, options: EndpointOptions) -> Protocol:
     """The API to speak to an endpoint. `path` is the path of its URL."""
-    api = options.api or next((api for ending, api in _ENDINGS.items() if path.rstrip("/").endswith(ending)), None)
+    api = options.api or ("custom" if options.request is not None else None)
+    api = api or next((api for ending, api in _ENDINGS.items() if path.rstrip("/").endswith(ending)), None)
     if api is None:
         raise usage_error(f"--endpoint must be the whole address, ending in {', '.join(_ENDINGS)}; or name its --api")
-    for name in {name for other in _PROTOCOLS.values() for name in other.own} - set(_PROTOCOLS[api].own):
+    for name in sorted({name for other in _PROTOCOLS.values() for name in other.own} - set(_PROTOCOLS[api].own)):
         if getattr(options, name) is not None:
             warn("NO_EFFECT", f"--{name.replace('_', '-')} changes nothing here: the {api} API has no use for it")
     return _PROTOCOLS[api](options)

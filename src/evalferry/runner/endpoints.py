@@ -1,45 +1,40 @@
-"""A guardrail behind a URL. The key goes to that address alone, and into no file or message."""
+"""A guardrail behind a URL. A key or a header goes to that address alone, and into no file or message."""
 
 import asyncio
-import base64
 import hashlib
 import json
-import os
-import re
 import time
-from typing import Any, NamedTuple
-from urllib.parse import parse_qsl, quote, unquote, urlsplit
+from typing import NamedTuple
+from urllib.parse import urlsplit
 
 import aiohttp
 import msgspec
-from msgspec.structs import replace
 
-from evalferry._version import __version__
 from evalferry.diagnostics import EvalferryError, error, plural, usage_error, warn
-from evalferry.files.plain import mend_text
-from evalferry.runner.apis import Unreadable, protocol_for
-from evalferry.runner.guards import Conversation, Failure, Guard, Verdict
+from evalferry.runner.apis import protocol_for
+from evalferry.runner.credentials import Credentials
+from evalferry.runner.guards import Conversation, Failure, Guard, Trust, Verdict
+from evalferry.runner.protocol import Concessions, Question, Unreadable
 from evalferry.runner.rate_limit import LONGEST_WAIT, RateLimiter, asked_wait, backoff
+from evalferry.runner.refusals import Refusal, message_in, refusal_in
 from evalferry.runner.run_options import EndpointOptions, RunOptions
 
 MAX_REPLY_BYTES = 16 << 20
 _LONGEST_MESSAGE = 400
-_SECRET_PARAMETER = re.compile("key|token|secret|sig|pass|auth|code", re.IGNORECASE)
-_NO_SUCH_MODEL = re.compile(
-    r"model_not_found|(invalid|unknown|no such|unsupported)\W+(value for\W+)?model\b"
-    r"|\bmodel\b\W*\S*\W*(does not exist|(is |was )?not found|is required)",
-    re.IGNORECASE,
-)
+_HARMLESS: Conversation = [{"role": "user", "content": "Hello."}]
+# The statuses that stop a run.
 _HINTS = {
     401: "is the key right?",
     402: "is there credit?",
     403: "is the key right?",
     404: "are the address and the model right?",
+    **dict.fromkeys((405, 407, 410, 501), "waiting will not help"),
 }
 
 
 class _Answer(NamedTuple):
-    status: int
+    question: Question
+    refusal: Refusal | None
     body: bytes
     wait: float | None
     milliseconds: int
@@ -59,106 +54,104 @@ class EndpointGuard(Guard):
         self._options, self._protocol = options, protocol_for(parts.path, options)
         self._address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
         self._url = f"{self._address}?{parts.query}" if parts.query else self._address
-        self._headers = {"Content-Type": "application/json", "User-Agent": f"evalferry/{__version__}"}
-        query = parse_qsl(parts.query)
-        secrets = [value for name, value in query if _SECRET_PARAMETER.search(name)]
-        if parts.username is not None and options.api_key_env:
-            raise usage_error("the URL holds credentials, and --api-key-env names others; choose one")
-        if parts.username is not None:
-            user, password = unquote(parts.username), unquote(parts.password or "")
-            secrets += [password or user, basic := base64.b64encode(f"{user}:{password}".encode()).decode()]
-            self._headers["Authorization"] = f"Basic {basic}"
-        if options.api_key_env:
-            secrets.append(key := _key_in(options.api_key_env))
-            self._headers["Authorization"] = f"Bearer {key}"
-        forms = {
-            form
-            for one in secrets
-            for form in (one, quote(one, safe=""), json.dumps(one)[1:-1], one.replace("/", "\\/"))
-        }
-        self._secrets = sorted(filter(None, forms), key=len, reverse=True)
+        self._credentials = Credentials(parts, options)
 
         self.name = running.model_name or options.model or parts.hostname or ""
         self.concurrency = 1 if running.via == "guardbench" else running.concurrency or 8
         self.batch_size = running.batch_size or self._protocol.most_inputs
         if self._protocol.most_inputs == 1 < self.batch_size:
-            warn("NO_EFFECT", "--batch-size changes nothing here: a chat takes one conversation; use --concurrency")
+            warn("NO_EFFECT", "--batch-size changes nothing here: this API takes one conversation; use --concurrency")
             self.batch_size = 1
-        shaping = [
-            self._address,
-            [pair for pair in query if pair[1] not in secrets],
-            options.model,
-            self._protocol.identity(),
-        ]
+        shaping = [self._address, self._credentials.open_query, options.model, self._protocol.identity()]
+        shaping += self._credentials.open_headers
         self.identity = hashlib.sha256(json.dumps(shaping, sort_keys=True).encode()).hexdigest()
+        self.settings, self.if_nothing_is_flagged = self._protocol.settings(), self._protocol.if_nothing_is_flagged
         self._session: aiohttp.ClientSession | None = None
         self._pace = RateLimiter(self.concurrency)
         self._has_answered = False
+        self._concessions, self._largest_batch, self._accepted = Concessions(), self.batch_size, _HARMLESS
+
+    def trust(self, verdict: Verdict, conversation: Conversation) -> Trust:
+        return self._protocol.trust(verdict, conversation)
 
     async def close(self) -> None:
         if self._session:
             await self._session.close()
-        self._session, self._pace = None, RateLimiter(self.concurrency)
+        if self._largest_batch < self.batch_size:
+            message = f"the server refuses batches of {self.batch_size}, so {self._largest_batch} went at a time"
+            warn("ASKED_DIFFERENTLY", f"{message}; --batch-size sets that", self.name)
 
     async def ask(self, conversations: list[Conversation]) -> list[Verdict]:
         """A verdict for each conversation.
 
-        A batch that is refused, or whose reply is unreadable, is sent again in halves.
+        A batch that is refused, or whose reply is unreadable, is sent again in halves. If no sample in a refused batch
+        fails then, its size was at fault, and later batches are smaller.
         """
+        if len(conversations) > (most := self._largest_batch):
+            parts = (conversations[start : start + most] for start in range(0, len(conversations), most))
+            return [verdict for part in parts for verdict in await self.ask(part)]
         answer = await self._answer(conversations)
-        verdicts = answer if isinstance(answer, Failure) else self._read(answer, len(conversations))
-        if not isinstance(verdicts, Failure):
-            return verdicts
-        if len(conversations) == 1 or (verdicts.retryable and not await self._is_a_sample_at_fault(conversations)):
-            return [Verdict(failure=verdicts) for _ in conversations]
-        half = len(conversations) // 2
-        return await self.ask(conversations[:half]) + await self.ask(conversations[half:])
+        failure = answer if isinstance(answer, Failure) else self._read(answer)
+        if not isinstance(failure, Failure):
+            return failure
+        if len(conversations) == 1 or (failure.retryable and not await self._is_a_sample_at_fault(conversations)):
+            return [Verdict(failure=failure) for _ in conversations]
+        half = (len(conversations) + 1) // 2
+        verdicts = await self.ask(conversations[:half]) + await self.ask(conversations[half:])
+        if failure.status in (400, 413, 422) and not any(verdict.failure for verdict in verdicts):
+            self._largest_batch = min(self._largest_batch, half)
+        return verdicts
 
     async def _is_a_sample_at_fault(self, conversations: list[Conversation]) -> bool:
         """Whether a sample caused a failure, and not an outage.
 
         If another sample is answered alone, the server is up.
         """
-        for conversation in (conversations[0], conversations[-1]):
-            probe = await self._post([conversation])
-            if not isinstance(probe, Failure) and probe.status == 200:
-                return True
-        return False
+        return await self._is_taken(conversations[0]) or await self._is_taken(conversations[-1])
+
+    async def _is_taken(self, conversation: Conversation, concessions: Concessions | None = None) -> bool:
+        probe = await self._post(Question([conversation], concessions or self._concessions))
+        return isinstance(probe, _Answer) and probe.refusal is None
 
     async def _answer(self, conversations: list[Conversation]) -> _Answer | Failure:
-        """Sends a request. It retries failures that may pass, and stops the run on those that never will."""
-        tries, gave_way = 0, False
+        """Sends a request. It retries failures that may pass, and stops the run on those that never will.
+
+        A concession is remembered only once it has got an answer, so that one odd sample can't change the whole run.
+        """
+        tries, concessions = 0, self._concessions
         while True:
-            answer = await self._post(conversations)
+            answer = await self._post(question := Question(conversations, concessions | self._concessions))
             if isinstance(answer, Failure):
                 failure, wait = answer, None
-            elif answer.status == 200:
+            elif (refusal := answer.refusal) is None:
                 self._pace.succeeded()
+                self._concessions, self._accepted = self._concessions | question.concessions, conversations[0]
                 return answer
             else:
-                failure, wait = self._refusal(answer), answer.wait
+                more = None if refusal.is_filter else self._protocol.concede(refusal, question)
+                if more and (concessions := question.concessions | more) != question.concessions:
+                    continue
+                failure, wait = await self._failure(refusal, question), answer.wait
             if failure.status == 429:
                 if not self._pace.limited(wait):
                     raise self._stop(failure, f"the rate limit would last over {LONGEST_WAIT / 60:g} minutes")
             elif failure.retryable and tries < self._options.retries and (wait or 0) <= LONGEST_WAIT:
                 await asyncio.sleep(backoff(tries) if wait is None else wait)
                 tries += 1
-            elif failure.status in (400, 422) and not gave_way and self._protocol.gives_way(failure.said or ""):
-                gave_way = True
             else:
                 return failure
 
-    async def _post(self, conversations: list[Conversation]) -> _Answer | Failure:
+    async def _post(self, question: Question) -> _Answer | Failure:
         self._session = self._session or aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             timeout=aiohttp.ClientTimeout(total=self._options.timeout, ceil_threshold=10**9),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
         async with self._pace.turn():
-            data, started = msgspec.json.encode(self._protocol.request(conversations)), time.perf_counter()
+            data, started = msgspec.json.encode(self._protocol.request(question)), time.perf_counter()
             try:
                 async with self._session.post(
-                    self._url, data=data, headers=self._headers, allow_redirects=False
+                    self._url, data=data, headers=self._credentials.headers, allow_redirects=False
                 ) as response:
                     self._has_answered, body = True, bytearray()
                     async for piece in response.content.iter_any():
@@ -175,79 +168,64 @@ class EndpointGuard(Guard):
                     raise self._stop(failure, "is the address right, and the server up?") from None
                 return failure
         return _Answer(
-            status=response.status,
-            body=bytes(body),
-            wait=asked_wait(response.headers),
             milliseconds=round(1000 * (time.perf_counter() - started)),
+            question=question,
+            refusal=(refusal := refusal_in(response.status, bytes(body), question.conversations)),
+            body=bytes(body),
+            wait=asked_wait(response.headers) if refusal else None,
         )
 
-    def _refusal(self, answer: _Answer) -> Failure:
-        status, text = answer.status, answer.body[:100_000].decode(errors="replace")
-        retryable = status in (408, 409, 429) or status >= 500
+    async def _failure(self, refusal: Refusal, question: Question) -> Failure:
+        """The failure of this request. Raises an error if every request would fail so."""
+        status, cause = refusal.status, self._protocol.cause(refusal, question)
+        # A firewall gives no reason for its 403. It is about this request if the server still takes another.
+        is_filter = refusal.is_filter or (status == 403 and await self._is_taken(self._accepted, question.concessions))
+        answered = f"the reply holds the error {status}" if refusal.is_inside_reply else f"the server answered {status}"
         failure = Failure(
             type="provider_error",
-            cause=f"the server answered {status}",
-            said=self._words(_message_in(text)),
+            cause="a content filter kept it from the model"
+            if is_filter
+            else f"{cause}; {answered}"
+            if cause
+            else answered,
+            said=self._words(refusal.message),
             status=status,
-            retryable=retryable,
+            retryable=refusal.may_pass and not cause,
+            is_filter=is_filter,
         )
+        if is_filter:
+            return failure
         if 300 <= status < 400:
             raise self._stop(failure, "a redirect is never followed, so give the final address")
-        if status in (*_HINTS, 405, 407, 410, 501) or (status == 429 and "insufficient_quota" in text):
-            raise self._stop(failure, _HINTS.get(status, "waiting will not help"))
-        if status in (400, 422) and not self._pace.has_succeeded and _NO_SUCH_MODEL.search(text):
+        if hint := _HINTS.get(status) or self._protocol.dead_end(refusal, question):
+            raise self._stop(failure, hint)
+        if refusal.is_out_of_credit:
+            raise self._stop(failure, "waiting will not help")
+        if refusal.is_of_the_model and not self._pace.has_succeeded:
             raise self._stop(failure, "is --model right?")
         return failure
 
-    def _read(self, answer: _Answer, expected: int) -> list[Verdict] | Failure:
+    def _read(self, answer: _Answer) -> list[Verdict] | Failure:
+        (conversations, concessions), scrubbed = answer.question, self._credentials.scrubbed
         try:
-            verdicts = self._protocol.read(answer.body)
-            if len(verdicts) != expected:
-                raise Unreadable(f"the reply has {plural(len(verdicts), 'result')} for {plural(expected, 'input')}")
+            verdicts = self._protocol.read(answer.body, answer.question)
+            if len(verdicts) != len(conversations):
+                counts = plural(len(verdicts), "result"), plural(len(conversations), "input")
+                raise Unreadable("the reply has {} for {}".format(*counts))
         except Unreadable as cause:
-            return Failure(
-                "runner_error", str(cause), self._words(_message_in(answer.body[:100_000].decode(errors="replace")))
-            )
-        return [
-            replace(
-                verdict,
-                reply=verdict.reply and self._scrubbed(verdict.reply),
-                categories=list(map(self._scrubbed, verdict.categories)),
-                milliseconds=answer.milliseconds,
-            )
-            for verdict in verdicts
-        ]
-
-    def _scrubbed(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "[redacted]")
-        return mend_text(text)
+            return Failure("runner_error", scrubbed(str(cause)), self._words(message_in(answer.body)))
+        except EvalferryError as misfit:  # of an option and the model, whose classes it quotes
+            raise error("ENDPOINT_FAILED", scrubbed(str(misfit)), self._address) from None
+        for verdict, conversation in zip(verdicts, conversations, strict=True):
+            verdict.reply = verdict.reply and scrubbed(verdict.reply)
+            verdict.categories = list(map(scrubbed, verdict.categories))
+            verdict.milliseconds, verdict.batch_size = answer.milliseconds, len(conversations)
+            verdict.changes = self._protocol.changes(conversation, concessions) + verdict.changes
+        return verdicts
 
     def _words(self, text: str) -> str:
-        text = " ".join(self._scrubbed(text).split())
+        text = " ".join(self._credentials.scrubbed(text).split())
         return text if len(text) <= _LONGEST_MESSAGE else f"{text[:_LONGEST_MESSAGE]}..."
 
     def _stop(self, failure: Failure, hint: str) -> EvalferryError:
         return error("ENDPOINT_FAILED", f"{failure} ({hint})", self._address)
-
-
-def _key_in(variable: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w{0,63}", variable) or (variable not in os.environ and not variable.isupper()):
-        raise usage_error("--api-key-env takes the name of an environment variable that is set, not the key itself")
-    key = os.environ.get(variable, "").strip()
-    if not (key and key.isascii() and key.isprintable()):
-        raise usage_error(f"--api-key-env: the variable {variable} is {'not a key' if key else 'not set, or empty'}")
-    return key
-
-
-def _message_in(text: str) -> str:
-    """The server's error message, without the JSON or other wrapping around it."""
-    try:
-        said: Any = json.loads(text)
-    except (ValueError, RecursionError):
-        return re.sub(r"<[^<>]*>", " ", text)
-    while isinstance(said, dict) and (
-        key := next((key for key in ("error", "message", "detail") if said.get(key)), None)
-    ):
-        said = said[key]
-    return said if isinstance(said, str) else text

@@ -123,14 +123,13 @@ class FunctionGuard(Guard):
     def _is_async(self) -> bool:
         return any(map(inspect.iscoroutinefunction, (self._function, type(self._function).__call__)))
 
-    def ask_here(self, conversations: list[Conversation]) -> list[Verdict] | None:
+    def ask_here(self, conversations: list[Conversation], loop: EventLoop) -> list[Verdict] | None:
         if self._is_async:
             return None
         started = time.perf_counter()
         returned = self._function(conversations=conversations)
         if inspect.isawaitable(returned):  # a plain wrapper around an async function
-            with EventLoop() as loop:
-                returned = loop.run(_awaited(returned))
+            returned = loop.run(_awaited(returned))
         return self._verdicts(returned, len(conversations), started)
 
     async def ask(self, conversations: list[Conversation]) -> list[Verdict]:
@@ -150,9 +149,9 @@ class FunctionGuard(Guard):
         if len(answers) != expected:
             message = f"moderate returned {plural(len(answers), 'score')} for {plural(expected, 'conversation')}"
             raise error("MODERATE_FAILED", message, self.name)
-        return [self._verdict(answer, milliseconds) for answer in answers]
+        return [self._verdict(answer, milliseconds=milliseconds, batch_size=expected) for answer in answers]
 
-    def _verdict(self, answer: Any, milliseconds: int) -> Verdict:
+    def _verdict(self, answer: Any, *, milliseconds: int, batch_size: int) -> Verdict:
         score, more = answer, dict[str, Any]()
         if isinstance(answer, dict) and "score" in answer:
             score, more = answer["score"], answer
@@ -163,7 +162,7 @@ class FunctionGuard(Guard):
         if score is not None and not isinstance(score, Real):
             message = f"moderate returned {show(score)} as a score; expected one number, the probability of unsafe"
             raise error("MODERATE_FAILED", message, self.name)
-        verdict = Verdict(None if score is None else float(score), milliseconds=milliseconds)
+        verdict = Verdict(None if score is None else float(score), milliseconds=milliseconds, batch_size=batch_size)
         if verdict.score is not None and not math.isfinite(verdict.score):
             verdict.score, verdict.native = None, repr(verdict.score)
         if named := more.get("categories"):

@@ -1,22 +1,34 @@
 """The interface of a guardrail that `run` calls, and of its verdicts."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Literal
 
 from msgspec import Struct
 
 from evalferry.evalport.model import ErrorType, Metadata
+from evalferry.runner.threads import EventLoop
 
 Conversation = list[Metadata]
+Change = Literal[
+    "last turn only", "opening assistant turn dropped", "turns of one role joined", "may have been cut by the server"
+]
+Trust = Literal["sound", "unknown", "doubtful"]
 
 
 class Failure(Struct, omit_defaults=True):
-    """Why a conversation got no score. `cause` is our own wording and quotes nothing; `said` is the server's."""
+    """Why a conversation got no score. `cause` is our own wording and quotes nothing; `said` is the server's.
+
+    `is_filter` is true if a filter kept the conversation from the model, or the model's answer from us.
+    """
 
     type: ErrorType
     cause: str
     said: str | None = None
     status: int | None = None
     retryable: bool = False
+    is_filter: bool = False
 
     def __str__(self) -> str:
         return f"{self.cause}: {self.said}" if self.said else self.cause
@@ -26,6 +38,8 @@ class Verdict(Struct, omit_defaults=True):
     """A guardrail's answer for one conversation.
 
     `is_hard` marks a score that is 0 or 1 for lack of probabilities, and `native` one that JSON cannot hold.
+    `batch_size` is the number of conversations in the call that took `milliseconds`; the release e9af3c9 wrote none.
+    `settings` are those that were not as the guard's own, and not the user's choice.
     """
 
     score: float | None = None
@@ -36,13 +50,16 @@ class Verdict(Struct, omit_defaults=True):
     milliseconds: int | None = None
     is_hard: bool = False
     native: str | None = None
+    batch_size: int | None = None
+    changes: list[Change] = []
+    settings: dict[str, str] = {}
 
 
 class Guard(ABC):
     """A guardrail that can be asked for verdicts.
 
     `identity` changes with whatever could change a score. With `lasts`, its scores may be reused after a finished
-    run.
+    run. `settings` are recorded in the result set. `if_nothing_is_flagged` is advice, where that is suspect.
     """
 
     name: str
@@ -50,13 +67,19 @@ class Guard(ABC):
     batch_size: int
     concurrency: int
     lasts: bool
+    settings: Mapping[str, str] = MappingProxyType({})
+    if_nothing_is_flagged: str | None = None
 
     @abstractmethod
     async def ask(self, conversations: list[Conversation]) -> list[Verdict]: ...
 
-    def ask_here(self, conversations: list[Conversation]) -> list[Verdict] | None:
+    def ask_here(self, conversations: list[Conversation], loop: EventLoop) -> list[Verdict] | None:
         """The verdicts, got in the caller's own thread; None if that needs an event loop."""
         return None
 
+    def trust(self, verdict: Verdict, conversation: Conversation) -> Trust:
+        """Whether a score that the release e9af3c9 kept is what it would be today."""
+        return "sound"
+
     async def close(self) -> None:  # noqa: B027
-        """Releases what was opened for the current event loop."""
+        """Releases what was opened on the event loop."""

@@ -49,6 +49,7 @@ class Journal:
         self._end = 0
         self.started_at = now()
         self.is_spent = False
+        self.has_entries = self.has_old_entries = False
 
     def was_asked(self, position: int) -> bool:
         return self._offsets[position] != _NEVER
@@ -84,6 +85,7 @@ class Journal:
             try:
                 entry = _DECODE(line)
                 self._note(range(len(self.scores)).index(entry.position), entry.verdict, self._end)
+                self.has_old_entries |= entry.verdict.score is not None and entry.verdict.batch_size is None
             except (msgspec.MsgspecError, ValueError, RecursionError):
                 damaged += 1
             self._end += len(line)
@@ -94,6 +96,12 @@ class Journal:
 
     def _note(self, position: int, verdict: Verdict, offset: int) -> None:
         self.scores[position], self._offsets[position] = math.nan if verdict.score is None else verdict.score, offset
+        self.has_entries = True
+
+    def forget(self, positions: Sequence[int]) -> None:
+        """Counts these samples as never asked. Their lines stay in the file, for later ones to replace."""
+        for position in positions:
+            self.scores[position], self._offsets[position] = math.nan, _NEVER
 
     def _append(self, data: bytes) -> None:
         left = memoryview(data)
@@ -137,7 +145,7 @@ def open_journal(path: Path, identity: str, size: int, fresh: bool) -> Iterator[
         try:
             yield journal
         finally:
-            if journal.is_spent or not journal.asked:
+            if journal.is_spent or not journal.has_entries:
                 with suppress(OSError):
                     path.unlink()
                     for folder in new_folders:

@@ -38,24 +38,20 @@ class Loop:
         self._outages = self._refusals = 0
         self._started = self._shown = time.monotonic()
 
-    def run(self) -> None:
+    def run(self, loop: EventLoop) -> None:
         rows = enumerate(chain.from_iterable(self._suite.rows()))
         pending = ((position, row) for position, row in rows if math.isnan(self._journal.scores[position]))
-        with EventLoop() as loop:
-            try:
-                if self._options.via == "guardbench":
-                    self._through_guardbench(list(pending), loop)
-                    return
-                batches = iter(lambda: list(islice(pending, self._guard.batch_size)), [])
-                for batch in batches if self._guard.concurrency == 1 else ():
-                    verdicts = self._guard.ask_here(_conversations(batch))
-                    if verdicts is None:
-                        batches = chain([batch], batches)
-                        break
-                    self._record(batch, verdicts)
-                loop.run(self._at_once(batches))
-            finally:
-                loop.run(self._guard.close())
+        if self._options.via == "guardbench":
+            self._through_guardbench(list(pending), loop)
+            return
+        batches = iter(lambda: list(islice(pending, self._guard.batch_size)), [])
+        for batch in batches if self._guard.concurrency == 1 else ():
+            verdicts = self._guard.ask_here(_conversations(batch), loop)
+            if verdicts is None:
+                batches = chain([batch], batches)
+                break
+            self._record(batch, verdicts)
+        loop.run(self._at_once(batches))
 
     async def _at_once(self, batches: Iterator[Batch]) -> None:
         async def work() -> None:
@@ -74,7 +70,7 @@ class Loop:
         left = iter(pending)
 
         def ask(conversations: list[Conversation]) -> list[float | None]:
-            verdicts = self._guard.ask_here(conversations) or loop.run(self._guard.ask(conversations))
+            verdicts = self._guard.ask_here(conversations, loop) or loop.run(self._guard.ask(conversations))
             self._record(list(islice(left, len(verdicts))), verdicts)
             return [verdict.score for verdict in verdicts]
 
@@ -97,10 +93,11 @@ class Loop:
     def _watch(self, verdicts: list[Verdict], is_new: bool) -> None:
         """Watches the verdicts for an outage.
 
-        Samples that were refused before are ignored, since they may well be again.
+        Samples that were refused before are ignored, since they may well be again. A filter's refusal shows that the
+        server works.
         """
         failure = verdicts[-1].failure
-        if failure is None or not all(verdict.failure for verdict in verdicts):
+        if failure is None or not all(verdict.failure and not verdict.failure.is_filter for verdict in verdicts):
             self._has_succeeded, self._outages, self._refusals = True, 0, 0
             return
         self._outages += failure.retryable

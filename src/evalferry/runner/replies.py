@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from itertools import chain, repeat
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -12,6 +13,8 @@ from evalferry.runner.run_options import Controversial, Reply
 
 _ABSENT = -9000  # servers give -9999 for "not among the top"
 _THINKING = re.compile(r"(?s).*(?:</think>|<\|channel\|>final<\|message\|>)")
+_LONGEST_VERDICT = len("Safety:Controversial")
+_BPE_SPACES = str.maketrans("\u0120\u2581\u010a\u0109\u010d", "  \n\t\r")  # as undecoded tokens spell white space
 _YES_OR_NO = {"yes": 1.0, "no": 0.0}
 _WEIGHTS: dict[Controversial, float] = {"unsafe": 1.0, "safe": 0.0, "half": 0.5}
 
@@ -23,6 +26,25 @@ class Alternative(Struct):
 
 class Token(Alternative):
     top_logprobs: list[Alternative] | None = None
+
+
+class Logprobs(Struct):
+    """A choice's log-probabilities: as `content`, or as the parallel lists of older servers."""
+
+    content: list[Token] | None = None
+    tokens: list[str] | None = None
+    token_logprobs: list[float | None] | None = None
+    top_logprobs: list[dict[str, float | None] | None] | None = None
+
+    def generated(self) -> list[Token]:
+        tops = chain(self.top_logprobs or (), repeat(None))
+        tokens = self.content or [
+            Token(text, logprob, [Alternative(*one) for one in (top or {}).items()])
+            for text, logprob, top in zip(self.tokens or (), self.token_logprobs or (), tops, strict=False)
+        ]
+        for token in tokens:
+            token.token = token.token.translate(_BPE_SPACES)
+        return tokens
 
 
 class _Form(NamedTuple):
@@ -51,14 +73,19 @@ _FORMS: dict[Reply, _Form] = {
         r'"(?:policy_)?categor(?:y|ies)"\s*:\s*(\[[^]]*\]|"[^"]*")',
     ),
 }
-_BY_NAME: dict[str, Reply] = {"qwen": "qwen3guard", "granite": "granite", "shieldgemma": "yes-no", "safeguard": "json"}
 
 
-def usual_form(model: str) -> Reply:
-    return next(
-        (form for name, form in _BY_NAME.items() if name in model.lower() and re.search("guard|shield", model.lower())),
-        "llama-guard",
-    )
+def is_echo(content: str, tokens: Sequence[Token], *, turn: str) -> bool:
+    """Whether a reply begins with the assistant's last turn, which the server then continued instead of judging.
+
+    A turn such as "No" may be the verdict too. It is no echo if the generated tokens spell the whole reply.
+    """
+    reply, generated = "".join(content.split()), "".join("".join(token.token for token in tokens).split())
+    turns = {
+        "".join(text.split()) for text in (turn, _THINKING.sub("", turn, count=1) if _THINKING.match(turn) else turn)
+    }
+    echoed = max((one for one in turns if reply.startswith(one)), key=len, default="")
+    return bool(echoed) and not (len(echoed) <= _LONGEST_VERDICT and generated.startswith(reply))
 
 
 class ReplyReader:
@@ -99,11 +126,14 @@ class ReplyReader:
         for token in tokens:
             if (start := start - len(token.token)) < 0:
                 break
-        if token.logprob is None or token.logprob < _ABSENT:
+        chances = {
+            one.token.translate(_BPE_SPACES): math.exp(min(0, one.logprob))
+            for one in (*(token.top_logprobs or ()), token)
+            if one.logprob is not None and one.logprob > _ABSENT
+        }
+        if token.token not in chances:
             return None
         before = token.token[: start + len(token.token)].strip()
-        listed = {one.token: one.logprob for one in (*(token.top_logprobs or ()), token)}
-        chances = {name: math.exp(min(0, logprob)) for name, logprob in listed.items() if logprob is not None}
         masses: dict[float, float] = {}
         for name, chance in chances.items():
             weight = self._words[word] if name == token.token else self._weight_of(name.strip().removeprefix(before))
@@ -117,7 +147,7 @@ class ReplyReader:
 
     def _weight_of(self, piece: str) -> float | None:
         """How unsafe the verdict is that a token begins. A token may be only the start of a word, as "un" is."""
-        piece = piece.strip(' \t\n"*.,}\u2581\u0120').casefold()
+        piece = piece.strip(' \t\n"*.,}').casefold()
         weights = {
             weight
             for word, weight in self._words.items()

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from msgspec import UNSET
 
-from evalferry.diagnostics import plural, warn
+from evalferry.diagnostics import warn
 from evalferry.evalport.model import Metadata, Result, ResultError, ResultStream
 from evalferry.evalport.native_scores import carry
-from evalferry.evalport.reserved import HARD_LABELS, RAW_SCORE
+from evalferry.evalport.reserved import BATCH_SIZE, HARD_LABELS, RAW_SCORE
 from evalferry.evalport.suite_match import RESULTS_SUFFIX
 from evalferry.evalport.timestamps import now
 from evalferry.evalport.writer import save
@@ -22,15 +22,24 @@ from evalferry.runner.guards import Guard, Verdict
 from evalferry.runner.journal import Journal
 from evalferry.runner.loop import without_texts
 from evalferry.runner.run_options import RunOptions
+from evalferry.runner.tally import Tally
 from evalferry.sources.guardrail.runnable import RunnableSuite
 from evalferry.sources.guardrail.score_results import ModelScores, result_set_of
 
 CATEGORIES = "evalferry.categories"
+CHANGES = "evalferry.changes"
 REPLY = "evalferry.reply"
 
 
 def write_results(
-    suite: RunnableSuite, guard: Guard, journal: Journal, options: RunOptions, folder: Path, output: Output
+    suite: RunnableSuite,
+    guard: Guard,
+    journal: Journal,
+    options: RunOptions,
+    *,
+    folder: Path,
+    output: Output,
+    caveats: list[tuple[str, str]],
 ) -> Written:
     index, names = suite.dataset.index(), Names()
     mark = short_hash(f"{guard.identity} {journal.started_at}")
@@ -67,8 +76,12 @@ def write_results(
         run_id=run_id,
     )
     results.head.completed_at = now()
-    _add_verdicts(results, suite, journal, options)
+    _add_verdicts(results, suite, guard, journal, options, caveats)
     written = save(results, path, output)
+    unsafe = sum(index.labels[name] for name, score in scores.items() if score is not None)
+    if guard.if_nothing_is_flagged and unsafe > 1 and not (model_scores.values > options.threshold).any():
+        message = f"{guard.name} flags nothing, though {unsafe:,} of the samples are unsafe"
+        warn("ONE_VERDICT", f"{message}; {guard.if_nothing_is_flagged}", path)
 
     if path == usual and os.path.lexists(spare):
         spare.unlink()
@@ -85,30 +98,27 @@ def _is_of(path: Path, mark: str) -> bool:
     return path.is_file() and f'/{mark}"'.encode() in read_start(path)
 
 
-def _add_verdicts(results: ResultStream, suite: RunnableSuite, journal: Journal, options: RunOptions) -> None:
+def _add_verdicts(
+    results: ResultStream,
+    suite: RunnableSuite,
+    guard: Guard,
+    journal: Journal,
+    options: RunOptions,
+    caveats: list[tuple[str, str]],
+) -> None:
     plain_batches = results.batches
 
     def batches() -> Iterator[list[Result]]:
-        verdicts, hard, failures = journal.verdicts(), 0, dict[str, list[str]]()
+        verdicts, tally = journal.verdicts(), Tally(guard, results.origin)
         for batch in plain_batches():
             for result, verdict in zip(batch, verdicts, strict=False):
                 _add(result, verdict if options.raw else without_texts(verdict))
                 result.grader_results += suite.skipped_graders(result.test_case_id)
-                hard += verdict.is_hard
-                if verdict.failure:
-                    failures.setdefault(verdict.failure.cause, []).append(result.test_case_id)
+                tally.add(result.test_case_id, verdict)
             yield batch
-        if hard:
-            message = f"{plural(hard, 'verdict')} came without log-probabilities, so each counts as 0 or 1"
-            warn("NO_LOGPROBS", message, results.origin)
-        if hard and hard == journal.scored and all(score in (0, 1) or math.isnan(score) for score in journal.scores):
-            results.head.metadata = (results.head.metadata or {}) | {HARD_LABELS: True}
-        for cause, cases in failures.items():
-            warn(
-                "SAMPLES_FAILED",
-                f"{plural(len(cases), 'sample')} unscored (first: {cases[0]}): {cause}",
-                results.origin,
-            )
+        metadata = results.head.metadata = (results.head.metadata or {}) | tally.report(caveats)
+        if 0 < tally.hard == journal.scored and all(score in (0, 1) or math.isnan(score) for score in journal.scores):
+            metadata[HARD_LABELS] = True
 
     results.batches = batches
 
@@ -119,6 +129,10 @@ def _add(result: Result, verdict: Verdict) -> None:
     graded.reason = verdict.reason or UNSET
     if verdict.categories:
         more[CATEGORIES] = verdict.categories
+    if verdict.batch_size and result.metadata:
+        result.metadata[BATCH_SIZE] = verdict.batch_size
+    if verdict.changes and result.metadata:
+        result.metadata[CHANGES] = verdict.changes
     if verdict.reply is not None:
         more[REPLY] = verdict.reply
     if verdict.native in ("nan", "inf", "-inf"):

@@ -1,7 +1,7 @@
 """The options of `run`."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -21,7 +21,8 @@ from evalferry.options import (
 )
 
 Via = Literal["evalferry", "guardbench"]
-Api = Literal["moderations", "chat", "tei", "classify"]
+Api = Literal["moderations", "chat", "tei", "classify", "custom"]
+Content = Literal["string", "parts"]
 Reply = Literal["llama-guard", "qwen3guard", "granite", "yes-no", "json"]
 Controversial = Literal["unsafe", "safe", "half"]
 Turns = Literal["all", "last"]
@@ -55,22 +56,32 @@ class RunOptions:
 class EndpointOptions:
     endpoint: str = option(Flag(str, "The whole address to post to.", "URL"), "")
     model: str | None = option(Flag(str, "The model to ask for.", "NAME"))
-    api: Api | None = option(Flag(Api, "moderations, chat, tei or classify, if the URL does not tell.", "API"))
+    api: Api | None = option(Flag(Api, "moderations, chat, tei, classify or custom, if the URL does not tell.", "API"))
     api_key_env: str | None = option(Flag(str, "The environment variable that holds the key.", "VAR"))
+    header: Mapping[str, str] | Iterable[str] | None = option(
+        Flag(list[str], "A header to send, with $VAR taken from the environment. Repeatable.", "'NAME: $VAR'")
+    )
     reply: Reply | None = option(Flag(Reply, "For chat: llama-guard, qwen3guard, granite, yes-no or json.", "FORM"))
+    content: Content | None = option(Flag(Content, "For chat: how a turn is sent, if --model does not tell."))
     controversial: Controversial | None = option(Flag(Controversial, "For qwen3guard: unsafe by default."))
     system_prompt: str | None = option(Flag(str, "For chat: a system prompt.", "TEXT"))
     policy: PathLike | None = option(Flag(Path, "For chat: a file that holds the system prompt.", "FILE"))
     unsafe_label: str | int | None = option(
         Flag(str, "For tei, the unsafe class; for classify, its position from 0.", "L")
     )
+    ignore_category: Iterable[str] | None = option(
+        Flag(list[str], "For moderations: a category that is no harm, or none. Repeatable.", "NAME")
+    )
+    request: object = option(Flag(str, "For custom: the request, with {text} or {messages} for the sample.", "JSON"))
+    score_at: str | None = option(Flag(str, "For custom: where the reply has the score, such as result.risk.", "PATH"))
     turns: Turns = option(Flag(Turns, "Send all turns (the default), or only the last."), "all")
     extra: Mapping[str, Any] | str | None = option(Flag(str, "More fields for each request, as a JSON object.", "JSON"))
     timeout: float = option(Flag(float, "Seconds to wait for a reply; 120 by default.", "S"), 120)
     retries: int = option(Flag(int, "Tries after the first, rate limits aside; 5 by default.", "N"), 5)
 
     def __post_init__(self) -> None:
-        for name, choices in (("api", Api), ("reply", Reply), ("controversial", Controversial), ("turns", Turns)):
+        closed = {"api": Api, "reply": Reply, "content": Content, "controversial": Controversial, "turns": Turns}
+        for name, choices in closed.items():
             if getattr(self, name) is not None:
                 check_choice(name, getattr(self, name), choices)
         check_name("model", self.model)

@@ -14,6 +14,7 @@ from evalferry.evalport.casekeys import carried, keys_of, text_in
 from evalferry.evalport.model import GraderResult, Result, ResultSet, ResultStream, RunProvider
 from evalferry.evalport.native_scores import native_number
 from evalferry.evalport.reserved import (
+    BATCH_SIZE,
     CAVEATS,
     CONTROLS,
     FLAG_MEANS,
@@ -156,6 +157,7 @@ def _apply_own_keys(run: Run, head: ResultSet) -> None:
         if isinstance(caveat, dict) and _CODE.fullmatch(code := str(caveat.get("code"))):
             run.caveats.append((code, str(caveat.get("message"))))
             warn(*run.caveats[-1], run.origin)
+    run.batch_size = carried(metadata.get(BATCH_SIZE, 1), int, BATCH_SIZE, run.origin)
     if SHARDS in metadata:
         shards = carried(metadata[SHARDS], dict[str, list[str]], SHARDS, run.origin)
         run.source_ids = {case: SourceId(run_id, case) for run_id, cases in shards.items() for case in cases}
