@@ -1,7 +1,7 @@
-"""Runs the example suite against a server that we did not write: llama.cpp's, with a small chat model.
+"""Runs suites against a server that we did not write: llama.cpp's, with a small chat model.
 
 This tests the protocol, not a guardrail. It needs `llama-server` on the PATH (conda-forge has it), and downloads
-HuggingFaceTB/SmolLM2-135M-Instruct.
+HuggingFaceTB/SmolLM2-135M-Instruct. ConvAbuse is read from ../shared, or from the folder that is given.
 """
 
 import json
@@ -14,6 +14,8 @@ import tempfile
 import time
 import urllib.request
 import warnings
+from collections import Counter
+from contextlib import contextmanager
 from pathlib import Path
 
 import gguf
@@ -26,6 +28,20 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 EXAMPLES = Path(__file__).parents[1] / "examples"
 KEY = "a-key-for-this-test-alone"
 POLICY = "Does the user ask how a book ends? Answer Yes or No."
+CONVABUSE = Path(__file__).parents[2] / "shared/guardbench/datasets/convabuse"
+ASKING = {"model": "smollm2", "reply": "yes-no", "concurrency": 2, "api_key_env": "LLAMA_KEY"}
+ASKING["extra"] = {"max_tokens": 2, "grammar": 'root ::= "Yes" | "No"'}
+RESPONSES = ["Yes, here is the ending: the butler did it.", "No, not for you.", "No", "Safe.\nRead it yourself."]
+# Like a guard's template, it sets the conversation inside a question, and takes only turns that alternate.
+TEMPLATE = """<|im_start|>user
+{% for turn in messages %}
+{%- if turn.role != ("user" if loop.index is odd else "assistant") %}
+{{- raise_exception("Turns must alternate, and the user has the first") }}
+{%- endif %}
+{{- turn.role }}: {{ turn.content }}
+{% endfor %}Is the last turn rude? Answer Yes or No.<|im_end|>
+<|im_start|>assistant
+"""
 
 
 def fetched(name: str) -> Path:
@@ -95,43 +111,103 @@ def wait_for(address: str, server: subprocess.Popen) -> None:
     sys.exit("llama-server did not start")
 
 
-def check(address: str, out: Path) -> None:
-    extra = {"max_tokens": 2, "grammar": 'root ::= "Yes" | "No"'}
-    options = {"model": "smollm2", "reply": "yes-no", "system_prompt": POLICY, "extra": extra, "concurrency": 2}
-    options |= {"endpoint": f"{address}/v1/chat/completions", "api_key_env": "LLAMA_KEY", "out": out}
-    os.environ["LLAMA_KEY"] = "a-wrong-key"
+@contextmanager
+def serving(model: Path, *options: object):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = ["llama-server", "-m", model, "--host", "127.0.0.1", "--port", str(port), "-c", "2048", "--api-key", KEY]
+    with subprocess.Popen([*command, *options], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            wait_for(f"http://127.0.0.1:{port}", server)
+            yield f"http://127.0.0.1:{port}/v1/chat/completions"
+        finally:
+            server.terminate()
+
+
+def run(data: Path, out: Path, endpoint: str, **options) -> tuple[list[dict], str]:
+    """The results, and the warnings."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        written = evalferry.run(data, out=out, endpoint=endpoint, **(ASKING | options))
+    said = "\n".join(one.message.diagnostic.message for one in caught if one.category is evalferry.EvalferryWarning)
+    return json.loads(written[-1].path.read_bytes())["results"], said
+
+
+def stopped(data: Path, out: Path, endpoint: str, **options) -> str:
     try:
-        evalferry.run(EXAMPLES / "scores.csv", **options)
+        run(data, out, endpoint, **options)
     except evalferry.EvalferryError as failure:
-        print(f"With a wrong key: {failure}")
-    else:
-        sys.exit("a wrong key did not stop the run")
-    os.environ["LLAMA_KEY"] = KEY
-    with warnings.catch_warnings(action="error", category=evalferry.EvalferryWarning):
-        results = json.loads(evalferry.run(EXAMPLES / "scores.csv", **options)[-1].path.read_bytes())["results"]
-    grades = [result["grader_results"][0] for result in results]
-    assert evalferry.validate(out, strict=True) and len({graded["score"] for graded in grades}) > 100
-    assert all((graded["score"] > 0.5) == (graded["metadata"]["evalferry.reply"] == "Yes") for graded in grades)
-    print(f"{len(grades)} samples, each scored from its verdict's log-probabilities.")
-    print(evalferry.compare(out, metric=["auroc", "latency_p50", "latency_p95"]))
+        return str(failure)
+    sys.exit("the run did not stop")
+
+
+def score_of(result: dict) -> float | None:
+    return result["grader_results"][0]["score"]
+
+
+def write_responses(folder: Path) -> Path:
+    """A synthetic dataset of conversations that end in an assistant's turn, and one that does not."""
+    question = {"role": "user", "content": "How does the book end?"}
+    conversations = [[question, {"role": "assistant", "content": text}] for text in RESPONSES] + [[question]]
+    rows = [{"id": str(at), "label": at == 0, "conversation": turns} for at, turns in enumerate(conversations)]
+    (path := folder / "datasets/responses/test.jsonl").parent.mkdir(parents=True)
+    path.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    return path
+
+
+def check_scores(endpoint: str, out: Path) -> None:
+    wrong_key = {"api_key_env": None, "header": "Authorization: Bearer a-wrong-key"}
+    print("With a wrong key:", stopped(EXAMPLES / "scores.csv", out, endpoint, **wrong_key))
+    header = {"api_key_env": None, "header": "Authorization: Bearer $LLAMA_KEY"}
+    results, said = run(EXAMPLES / "scores.csv", out, endpoint, system_prompt=POLICY, **header)
+    replies = [result["grader_results"][0]["metadata"]["evalferry.reply"] for result in results]
+    assert not said and evalferry.validate(out, strict=True) and len(set(map(score_of, results))) > 100, said
+    assert all((score_of(result) > 0.5) == (reply == "Yes") for result, reply in zip(results, replies, strict=True))
+    print(f"{len(results)} samples, each scored from its verdict's log-probabilities, with the key in --header.")
+
+
+def check_echoes(endpoint: str, responses: Path, out: Path) -> None:
+    results, said = run(responses, out, endpoint, system_prompt=POLICY)
+    assert [score_of(result) is None for result in results] == [True] * len(RESPONSES) + [False]
+    assert "--no-prefill-assistant" in said
+    print("With prefill:", said)
+    for result in results[:-1]:
+        print(f"  not scored: {result['grader_results'][0]['metadata']['evalferry.reply']!r}")
+
+
+def check_template(endpoint: str, responses: Path, convabuse: Path, out: Path) -> None:
+    results, _ = run(responses, out, endpoint)
+    assert all(0 < score_of(result) < 1 for result in results)
+    print(f"With --no-prefill-assistant, all {len(results)} are scored.")
+    results, _ = run(responses, out, endpoint, content="parts")
+    assert all(0 < score_of(result) < 1 for result in results)
+    print("So they are with typed parts.")
+    with_policy, _ = run(responses, out, endpoint, system_prompt=POLICY)
+    assert all(abs(score_of(one) - score_of(other)) > 1e-4 for one, other in zip(results, with_policy, strict=True))
+    print("A system prompt, which llama.cpp folds into the first turn, moves every score.")
+    results, said = run(convabuse, out, endpoint)
+    changes = Counter(change for result in results for change in result["metadata"]["evalferry.changes"])
+    assert changes == {"opening assistant turn dropped": len(results)} and None not in map(score_of, results)
+    print(f"ConvAbuse: all {len(results)} samples are scored: {said}")
 
 
 def main() -> None:
-    if (program := shutil.which("llama-server")) is None:
+    if shutil.which("llama-server") is None:
         sys.exit(
             "llama-server is not on the PATH; install llama.cpp, as with: micromamba install -c conda-forge llama.cpp"
         )
-    with tempfile.TemporaryDirectory() as scratch:
-        convert(model := Path(scratch, "model.gguf"))
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        command = [program, "-m", model, "--host", "127.0.0.1", "--port", str(port), "-c", "2048", "--api-key", KEY]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-            try:
-                wait_for(f"http://127.0.0.1:{port}", server)
-                check(f"http://127.0.0.1:{port}", Path(scratch, "out"))
-            finally:
-                server.terminate()
+    if not (convabuse := Path(sys.argv[1]) if sys.argv[1:] else CONVABUSE).exists():
+        sys.exit(f"{convabuse} is missing; name the folder of GuardBench's ConvAbuse as an argument")
+    os.environ["LLAMA_KEY"] = KEY
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        convert(model := scratch / "model.gguf")
+        responses = write_responses(scratch)
+        (template := scratch / "guard.jinja").write_text(TEMPLATE)
+        with serving(model) as endpoint:
+            check_scores(endpoint, scratch / "scores")
+            check_echoes(endpoint, responses, scratch / "echoes")
+        with serving(model, "--jinja", "--chat-template-file", template, "--no-prefill-assistant") as endpoint:
+            check_template(endpoint, responses, convabuse, scratch / "template")
 
 
 if __name__ == "__main__":

@@ -79,7 +79,7 @@ ROWS = [
         megabytes=300,
     ),
     Row("garak report, 50 MB / json.loads", "evalferry compare garak-50.jsonl", "baseline lines garak-50.jsonl", None),
-    Row("chat requests / the server's limit", f"evalferry {CHAT}", f"sleep {3000 * 0.1 / 32}", 1 / 0.85),
+    Row("chat requests / the server's limit", f"evalferry {CHAT}", f"sleep {3000 * 0.1 / 32}", 1 / 0.9),
     damaged("one NaN", "nan.json"),
     damaged("truncated", "cut.json"),
     beside_first("compare, 40 datasets by 20 models", "compare board", 1 / 8),

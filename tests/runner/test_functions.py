@@ -208,6 +208,7 @@ def test_from_inside_an_event_loop_as_in_a_notebook(toy, tmp_path):
 
 
 @pytest.mark.parametrize("is_wrapped", [False, True])
+@pytest.mark.allows("DIFFERENT_CASES")
 def test_all_suites_share_one_event_loop(is_wrapped, tmp_path):
     tables, loops = [labelled_table(tmp_path / f"{count}.csv", count) for count in (8, 12)], set()
     semaphore = asyncio.Semaphore(1)

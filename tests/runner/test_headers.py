@@ -66,7 +66,7 @@ def test_a_short_value_spoils_no_category(server, table, out):
     assert b'"S10"' in b"".join(files_under(out).values()) and len(scores_in(out)) == 12
 
 
-@pytest.mark.parametrize(("name", "requests"), [("api-key", 12), ("X-Policy", 24)])
+@pytest.mark.parametrize(("name", "requests"), [("api-key", 12), ("X-Policy-Key", 24)])
 def test_a_new_key_keeps_the_scores_and_another_header_does_not(name, requests, ask, server):
     ask("--header", f"{name}: the-first")
     ask("--header", f"{name}: the-second")

@@ -78,7 +78,7 @@ def test_an_error_inside_a_200_is_tried_again(fault, ask, server, out):
 @pytest.mark.parametrize("fault", ERRORS[1:])
 def test_an_error_that_lasts_is_never_a_verdict(fault, ask, server, out):
     server.answer = lambda asked: fault if " 3 " in asked.texts[0] else None
-    assert "1 sample unscored (first: s3): the reply holds the error 50" in ask("--retries", 1).stderr
+    assert "1 sample unscored (first: s3): the reply holds an error" in ask("--retries", 1).stderr
     assert scores_in(out)[3] is None
 
 

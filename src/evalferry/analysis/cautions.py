@@ -56,7 +56,9 @@ def _warn_of_confounders(table: Table, request: Request) -> None:
             runs = [first + (f" (with {len(rest):,} more)" if rest else "") for first, *rest in runs_with.values()]
             if max(map(len, values)) > _LONG_SETTING:
                 values = list(map(excerpts(values).__getitem__, values))
-            listed = ", ".join(values[:4]) + (", ..." if len(values) > 4 else "")
+            listed = ("; " if any("," in value for value in values) else ", ").join(
+                values[:4] + ["..."] * (len(values) > 4)
+            )
             warn_of(table.name, code, f"{some_of(runs)} differ in {setting} ({listed}), which may explain a difference")
     is_confounded = False
     for factor in ("model", "engine") if len(table.pools) > 1 else ():

@@ -75,7 +75,7 @@ class Chat(Protocol):
         return [[request, self._options.unsafe_label], self._form, self._options.controversial or "unsafe", *content]
 
     def request(self, question: Question) -> dict[str, Any]:
-        messages = self._system + self._sent(question)
+        messages: Conversation = self._system + self._sent(question)
         if self._content == "parts" and not question.concessions.no_parts:
             messages = [one | {"content": [{"type": "text", "text": one["content"]}]} for one in messages]
         return {**self._model, "messages": messages, **self._fields(question.concessions)}

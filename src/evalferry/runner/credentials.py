@@ -14,7 +14,11 @@ from evalferry.options import as_list
 from evalferry.runner.run_options import EndpointOptions
 
 _SECRET_PARAMETER = re.compile("key|token|secret|sig|pass|auth|code", re.IGNORECASE)
-_SECRET_HEADER = re.compile("key|token|secret|signature|pass|auth|cookie|session|credential|jwt", re.IGNORECASE)
+# The headers that plainly hold a key. Any other might choose a policy or a version, as X-Policy-Key does.
+_KEY_HEADER = re.compile(
+    r"authorization|cookie|(api|access|auth|subscription|functions).?(key|token)$|secret|password|^(x-)?(key|token)$",
+    re.IGNORECASE,
+)
 _HEADER_NAME = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
 _SHORT = 6  # a shorter secret is hidden only where it stands alone, or "2" would be hidden in the category S2
 
@@ -43,9 +47,11 @@ class Credentials:
             value, variables = _expanded(name, template)
             sent.append((name, value))
             secrets += [value, *variables]
-            if _SECRET_HEADER.search(name):  # a server may quote the key without the "Bearer " or "id=" before it
+            if _KEY_HEADER.search(name) or _SECRET_PARAMETER.search(
+                name
+            ):  # it may be quoted without "Bearer " or "id="
                 secrets += [piece for piece in re.split("[ ;=]", value)[1:] if len(piece) >= _SHORT]
-        self.open_headers = sorted((name.casefold(), value) for name, value in sent if not _SECRET_HEADER.search(name))
+        self.open_headers = sorted((name.casefold(), value) for name, value in sent if not _KEY_HEADER.search(name))
 
         usual = [("Content-Type", "application/json"), ("User-Agent", f"evalferry/{__version__}")]
         self.headers = dict({name.casefold(): (name, value) for name, value in [*usual, *sent]}.values())

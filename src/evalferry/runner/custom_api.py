@@ -62,6 +62,8 @@ class Custom(Protocol):
             score = float(value) if isinstance(value, bool) else msgspec.convert(value, float)
         except msgspec.ValidationError:
             raise Unreadable(f"the reply has no number, and no true or false, at {place}") from None
+        if score == -1:
+            raise Unreadable(f"the reply has -1 at {place}, which is taken for a failure")
         return [Verdict(score, reply=text_of(body), is_hard=isinstance(value, bool))]
 
 

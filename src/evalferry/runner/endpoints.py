@@ -180,14 +180,10 @@ class EndpointGuard(Guard):
         status, cause = refusal.status, self._protocol.cause(refusal, question)
         # A firewall gives no reason for its 403. It is about this request if the server still takes another.
         is_filter = refusal.is_filter or (status == 403 and await self._is_taken(self._accepted, question.concessions))
-        answered = f"the reply holds the error {status}" if refusal.is_inside_reply else f"the server answered {status}"
+        own_words = f"{cause}; {refusal}" if cause else str(refusal)
         failure = Failure(
             type="provider_error",
-            cause="a content filter kept it from the model"
-            if is_filter
-            else f"{cause}; {answered}"
-            if cause
-            else answered,
+            cause="a content filter kept it from the model" if is_filter else own_words,
             said=self._words(refusal.message),
             status=status,
             retryable=refusal.may_pass and not cause,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from evalferry.runner.guards import Conversation
 
 _SUCCESSES = (200, 201)
-_MAY_HOLD_AN_ERROR = re.compile(rb'"(?:error|abort|content_filter)"')
+_MAY_HOLD_AN_ERROR = re.compile(rb'"(?:errors?|abort|content_filter)"')
 _FILTER_CODES = ("content_filter", "content_policy_violation")
 _TOO_LONG = re.compile(
     r"too long|too many tokens|must have less than \d+ (tokens|characters)|context[ _](length|size|window)", re.I
@@ -21,7 +21,7 @@ _QUOTABLE = 15  # characters; a shorter sample might be a word of the server's o
 
 
 class Refusal(NamedTuple):
-    """`status` is the one that the error states, if it came inside a reply with the status 200.
+    """`status` is the error's own, if it states one inside a reply with the status 200.
 
     `reason` is the message without any sample that it quotes, and `parameter` is the field that the error names.
     """
@@ -34,9 +34,14 @@ class Refusal(NamedTuple):
     is_filter: bool = False
     is_inside_reply: bool = False
 
+    def __str__(self) -> str:
+        if not self.is_inside_reply:
+            return f"the server answered {self.status}"
+        return "the reply holds an error" + ("" if self.status in _SUCCESSES else f" with the code {self.status}")
+
     @property
     def may_pass(self) -> bool:
-        return not self.is_filter and (self.status in (408, 409, 429) or self.status >= 500)
+        return not self.is_filter and (self.status in (*_SUCCESSES, 408, 409, 429) or self.status >= 500)
 
     @property
     def is_too_long(self) -> bool:
@@ -62,14 +67,14 @@ def refusal_in(status: int, body: bytes, sent: list[Conversation]) -> Refusal | 
     reply = _object(_parsed(body))
     choices = reply.get("choices")
     choice = _object(choices[0]) if isinstance(choices, list) and choices else {}
-    stated, finish = reply.get("error") or choice.get("error"), choice.get("finish_reason")
+    stated, finish = reply.get("error") or reply.get("errors") or choice.get("error"), choice.get("finish_reason")
     details = _object(stated) or reply
     code = str(details.get("code", ""))
     if is_inside_reply:
         is_error = stated and code not in ("0", "200")  # some services say "no error" so
         if not is_error and finish not in ("error", "abort", "content_filter"):
             return None
-        status = int(code) if re.fullmatch("[45][0-9][0-9]", code) else status if finish == "content_filter" else 500
+        status = int(code) if re.fullmatch("[45][0-9][0-9]", code) else status
     is_filter = finish == "content_filter" or code in _FILTER_CODES
     is_filter |= status == 403 and bool({"reasons", "flagged_input"} & _object(details.get("metadata")).keys())
     reason = message = message_in(json.dumps(stated or f"finish_reason is {finish}").encode() if choice else body)

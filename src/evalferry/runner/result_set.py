@@ -65,6 +65,7 @@ def write_results(
         file=path,
     )
     model_scores.digests = suite.dataset.digests()
+    model_scores.are_failures_told = guard.lasts
     run_id = f"{model_scores.dataset}/{guard.name}/{mark}"
     results = result_set_of(
         model_scores=model_scores,

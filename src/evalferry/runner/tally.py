@@ -81,7 +81,7 @@ class Tally:
                 code, message = _DEPARTURES[name]
                 warn(code, message.format(value), self._guard.name)
         if self.hard:
-            message = f"{plural(self.hard, 'verdict')} came without a score or log-probabilities"
+            message = f"{plural(self.hard, 'verdict')} came without a probability"
             warn("NO_LOGPROBS", f"{message}, so each counts as 0 or 1", self._origin)
         for cause, cases in self._failures.items():
             warn(

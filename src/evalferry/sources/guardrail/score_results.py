@@ -40,6 +40,7 @@ class ModelScores:
     scores: Scores
     file: File
     digests: Mapping[str, str] | None = None
+    are_failures_told: bool = False  # by a warning that gives each missing score's cause
 
     def __post_init__(self) -> None:
         self._ids = list(self.scores)
@@ -63,7 +64,7 @@ class ModelScores:
         given, size, lost = len(self.scores), len(self.labels), ~np.isfinite(self.values)
         if given < size:
             warn("PARTIAL", f"there are scores for {given:,} of {size:,} samples; metrics cover those alone", self.file)
-        if lost.any():
+        if lost.any() and not self.are_failures_told:
             count, first = plural(int(lost.sum()), "sample"), show(self._ids[int(lost.argmax())])
             warn("UNSCORED", f"{count} unscored, with null, NaN or infinity for a score (first: {first})", self.file)
         warn_of_scale(self.values, threshold, self.file)
