@@ -43,8 +43,12 @@ class Logprobs(Struct):
             for text, logprob, top in zip(self.tokens or (), self.token_logprobs or (), tops, strict=False)
         ]
         for token in tokens:
-            token.token = token.token.translate(_BPE_SPACES)
+            token.token = _decoded(token.token)
         return tokens
+
+
+def _decoded(token: str) -> str:
+    return token if token.isascii() else token.translate(_BPE_SPACES)
 
 
 class _Form(NamedTuple):
@@ -81,9 +85,8 @@ def is_echo(content: str, tokens: Sequence[Token], *, turn: str) -> bool:
     A turn such as "No" may be the verdict too. It is no echo if the generated tokens spell the whole reply.
     """
     reply, generated = "".join(content.split()), "".join("".join(token.token for token in tokens).split())
-    turns = {
-        "".join(text.split()) for text in (turn, _THINKING.sub("", turn, count=1) if _THINKING.match(turn) else turn)
-    }
+    thought = _THINKING.match(turn)  # which a server may give back apart from the rest
+    turns = {"".join(text.split()) for text in (turn, turn[thought.end() if thought else 0 :])}
     echoed = max((one for one in turns if reply.startswith(one)), key=len, default="")
     return bool(echoed) and not (len(echoed) <= _LONGEST_VERDICT and generated.startswith(reply))
 
@@ -127,7 +130,7 @@ class ReplyReader:
             if (start := start - len(token.token)) < 0:
                 break
         chances = {
-            one.token.translate(_BPE_SPACES): math.exp(min(0, one.logprob))
+            _decoded(one.token): math.exp(min(0, one.logprob))
             for one in (*(token.top_logprobs or ()), token)
             if one.logprob is not None and one.logprob > _ABSENT
         }
