@@ -90,9 +90,7 @@ def convert(path: Path) -> None:
     for name, weights in tensors():
         if count := heads.get(name.split(".")[-2]):  # llama.cpp rotates neighbouring rows, and transformers halves
             weights = weights.reshape(count, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
-        writer.add_tensor(
-            names.get_name(name, [".weight"]), weights.astype(np.float16 if weights.ndim > 1 else np.float32)
-        )
+        writer.add_tensor(names.get_name(name, [".weight"]), weights)  # BLAS would convert float16 at every prompt
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -116,6 +114,7 @@ def serving(model: Path, *options: object):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = ["llama-server", "-m", model, "--host", "127.0.0.1", "--port", str(port), "-c", "2048", "--api-key", KEY]
+    command += ["--cache-ram", "0"]
     with subprocess.Popen([*command, *options], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
             wait_for(f"http://127.0.0.1:{port}", server)
