@@ -35,10 +35,15 @@ def rough_cells(counts: Confusion) -> str | None:
     return _only(counts.fn + counts.fp, "mistakes") if counts.fn + counts.fp < _FEW_MISTAKES else None
 
 
-def rough_weighted_classes(unsafe: float, safe: float) -> str | None:
+def rough_weighted_cells(unsafe: float, safe: float, least: int = _FEW_OF_A_CLASS) -> str | None:
     """From what each class is worth in equally weighted cases."""
     rarer = min(unsafe, safe)
-    return f"a class whose weights are worth only {rarer:.0f} samples" if rarer < 2 * _FEW_OF_A_CLASS else None
+    return f"a class whose weights are worth only {int(rarer)} equal cases" if rarer < least else None
+
+
+def rough_weighted_classes(unsafe: float, safe: float) -> str | None:
+    """A curve needs more of each class than a threshold's cells do."""
+    return rough_weighted_cells(unsafe, safe, 2 * _FEW_OF_A_CLASS)
 
 
 def rough_clusters(count: float, items: str = "clusters") -> str | None:

@@ -18,7 +18,7 @@ from evalferry.stats.correction import p_from
 from evalferry.stats.intervals import Interval, cautious_correlation, difference
 from evalferry.stats.limits import widened_if_rare
 from evalferry.stats.mean_intervals import mean_interval
-from evalferry.stats.small_samples import rough_cells, rough_clusters, rough_mean, rough_share
+from evalferry.stats.small_samples import rough_cells, rough_clusters, rough_mean, rough_share, rough_weighted_cells
 from evalferry.stats.weights import cell_draws, effective_size
 
 _WORTH = "cases' worth of weight"
@@ -131,6 +131,8 @@ class WeightedCells(Cells):
         wide = spread.rate(value, math.inf) if self.metric.bounds[0] == 0 else spread.around(value)
         found = wide.hull(bootstrap.around(value, self._formula(*draws))).within(*self.metric.bounds)
         rough = rough_cells(Confusion(*(round(share.sum()) for share in shares)))
+        worths = (effective_size(np.asarray(sample.weight)[mask]) for mask in self._classes(sample))
+        rough = rough or rough_weighted_cells(*worths)
         rough = rough or rough_clusters(spread.effective, _WORTH if sample.cluster is None else _WORTH_OF_CLUSTERS)
         return Found(*found, bounds, rough, spread)
 
