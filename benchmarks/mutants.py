@@ -32,6 +32,7 @@ ANALYSIS = Path("evalferry/analysis")
 # What is mutated, and the tests that are likeliest to catch it. The other tests of this table run after those.
 TARGETS = {
     "gates.py": ["test_gate_rules.py", "test_gates.py"],
+    "gate_checks.py": ["test_gate_rules.py", "test_gates.py"],
     "findings.py": ["test_findings.py"],
     "samples.py": ["test_shares.py", "test_samples.py", "test_absent_cases.py", "test_weights.py", "test_means.py"],
     "estimators/*.py": ["test_shares.py", "test_cells.py", "test_means.py", "test_scores.py", "test_strata.py"],

@@ -74,15 +74,15 @@ def _with_baseline(
     if not candidates:
         return aligned(name, [old]), None
     cases = candidates[0].cases
+    position = {case: at for at, case in enumerate(cases.ids)}
     is_same_version = cases is old.cases or (cases.fingerprint and cases.fingerprint == old.cases.fingerprint)
     if is_same_version and weight is not None:  # a fingerprint leaves out the weights
-        position = {case: at for at, case in enumerate(cases.ids)}
         by_id = np.array([position.get(case, -1) for case in old.cases.ids], np.int64)
         is_same_version = not _weight_changes(old.cases, cases, by_id, weight)[0]
     if is_same_version or old.is_classifier != (cases.truth is not None):
         return aligned(name, [old, *candidates]), None
 
-    place, reworded, by_id_alone = _places(name, old, cases, pair_by)
+    place, reworded, by_id_alone = _places(name, old, cases, position, pair_by)
     edit = _edit(old, cases, place, reworded=reworded, by_id_alone=by_id_alone)
     if weight is not None:
         edit.changes.reweighted, edit.old_weight = _weight_changes(old.cases, cases, place, weight)
@@ -111,10 +111,14 @@ def _weight_changes(old: Cases, cases: Cases, place: Ints, key: str) -> tuple[in
     return count, weights / weights.mean() if count and weights.any() else None
 
 
-def _places(name: str, old: Run, cases: Cases, pair_by: PairBy | None) -> tuple[Ints, int, bool]:
-    """Where each of the baseline's cases is now, or -1; how many were reworded; and whether some input is unknown."""
+def _places(
+    name: str, old: Run, cases: Cases, position: Mapping[str, int], pair_by: PairBy | None
+) -> tuple[Ints, int, bool]:
+    """Where each of the baseline's cases is now, or -1; how many were reworded; and whether some input is unknown.
+
+    `position` gives the place of each id among `cases`.
+    """
     before, now = old.cases.input_digests(), cases.input_digests()
-    position = {case: at for at, case in enumerate(cases.ids)}
     kept = [case for case in old.cases.ids if case in position]
     matched: Mapping[str, str]
     if before and now and (pair_by == "input" or (pair_by is None and is_renumbered(now, before))):

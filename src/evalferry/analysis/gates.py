@@ -1,83 +1,15 @@
-"""Gates for CI. None passes for lack of data."""
+"""Gates for CI: which tables, slices and runs each one covers. A gate that covers nothing fails."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
-from evalferry.analysis.findings import is_loss, is_significant
+from evalferry.analysis.gate_checks import Part, check_bound, check_regressions, check_tolerance, check_unscored
 from evalferry.analysis.gate_rules import GateRule, matches
-from evalferry.analysis.interval_gates import rule_on_interval
-from evalferry.analysis.option_parsers import CHANGED
-from evalferry.analysis.request import UNSCORED, GateOn, Request
-from evalferry.analysis.results import Comparison, GateCheck, Pair, RunFigures
+from evalferry.analysis.request import UNSCORED, Request
+from evalferry.analysis.results import Comparison, GateCheck
 from evalferry.analysis.tables import Table
-from evalferry.diagnostics import plural, show, some_of
-from evalferry.model.metrics import metric_named
+from evalferry.diagnostics import some_of
 
 _REGRESSION = "--fail-on-regression"
-_WORTH_SAYING = 0.01  # a smaller loss that the unscored could hide gives a regression gate no caveat
-# For a rate, the two counts that make it: of its events, and of the rest.
-_COUNTED = {
-    **dict.fromkeys(("recall", "sensitivity"), ("tp", "fn")),
-    **dict.fromkeys(("pass_rate", "accuracy"), ("passed", "failed")),
-    "fnr": ("fn", "tp"),
-    "fpr": ("fp", "tn"),
-    "specificity": ("tn", "fp"),
-    "precision": ("tp", "fp"),
-    "fail_rate": ("failed", "passed"),
-    "flag_rate": ("flagged", "clear"),
-}
-_ROUNDING = 1e-12  # what adding up fractions may cost a value that meets its bound exactly
-
-
-@dataclass
-class _Part:
-    """A whole comparison or one of its slices, as one gate sees it. `held` are the labels of the gate's runs."""
-
-    gate: str
-    comparison: Comparison
-    runs: list[RunFigures]
-    pairs: list[Pair]
-    defined: list[str]
-    held: list[str]
-    slice: tuple[str, str] | None = None
-
-    @property
-    def slice_name(self) -> str | None:
-        return "=".join(self.slice) if self.slice else None
-
-    def fail(self, reason: str, run: str) -> GateCheck:
-        return GateCheck(self.gate, "failed", reason, comparison=self.comparison.name, run=run, slice=self.slice_name)
-
-    def pass_(self, reason: str, run: str, doubt: str | None = None) -> GateCheck:
-        """A `doubt`, or a guardrail that behaves oddly, makes it a pass with a caveat."""
-        oddity = next(one.oddity for one in self.comparison.runs if one.label == run)
-        doubts = [one for one in (doubt, oddity and f"it {oddity}") if one]
-        reason = f"{reason}, but {' and '.join(doubts)}" if doubts else reason
-        return GateCheck(
-            self.gate,
-            "passed",
-            reason,
-            comparison=self.comparison.name,
-            run=run,
-            slice=self.slice_name,
-            caveat=bool(doubts),
-        )
-
-    def skipped(self, reason: str, run: str | None = None) -> GateCheck:
-        return GateCheck(self.gate, "skipped", reason, comparison=self.comparison.name, run=run, slice=self.slice_name)
-
-    def skip(self, reason: str) -> Iterator[GateCheck]:
-        """Reports a whole table as skipped. Slices often lack a metric, so those are passed over."""
-        if self.slice is None:
-            yield self.skipped(reason)
-
-    def candidates(self) -> dict[str, list[Pair]]:
-        found: dict[str, list[Pair]] = {label: [] for label in self.comparison.baselines() if label in self.held}
-        for pair in self.pairs:
-            if pair.b in found:
-                found[pair.b].append(pair)
-        return found
 
 
 def _needed(labels: Iterable[str], twins: dict[str, str], request: Request) -> set[str]:
@@ -138,7 +70,9 @@ def check_gates(
         checks.append(GateCheck(gates[0][0] if gates else allowance, "failed", reason, table, who))
     for comparison in comparisons:
         needed = _needed((run.label for run in comparison.runs), comparison.twins, request)
-        checks += [_unscored(allowance, comparison, run, request) for run in comparison.runs if run.label in needed]
+        checks += [
+            check_unscored(allowance, comparison, run, request) for run in comparison.runs if run.label in needed
+        ]
     return checks + [GateCheck("inputs", "failed", gap) for gap in gaps]
 
 
@@ -148,9 +82,9 @@ def _checks(gate: str, rule: GateRule | None, comparison: Comparison, request: R
     held = list(filter(rule.covers_run, held)) if rule else held
     if not held or (rule and not rule.covers_dataset(comparison.name)):
         return
-    whole = _Part(gate, comparison, comparison.runs, comparison.pairs, comparison.defined, held)
+    whole = Part(gate, comparison, comparison.runs, comparison.pairs, comparison.defined, held)
     slices = [
-        _Part(gate, comparison, one.runs, one.pairs, one.defined, held, slice=(one.key, one.value))
+        Part(gate, comparison, one.runs, one.pairs, one.defined, held, slice=(one.key, one.value))
         for one in comparison.slices
     ]
     if rule and rule.slice:
@@ -163,14 +97,14 @@ def _checks(gate: str, rule: GateRule | None, comparison: Comparison, request: R
         parts = [whole, *(part for part in slices if _is_gated_slice(part, request))]
     for part in parts:
         if rule is None:
-            yield from _regressions(part, request)
+            yield from check_regressions(part, request)
         elif rule.limit == "tolerance":
-            yield from _tolerance(part, rule.metric, allowed=rule.value)
+            yield from check_tolerance(part, rule.metric, allowed=rule.value)
         else:
-            yield from _bound(part, rule.metric, rule.value, is_min=rule.limit == "min", gate_on=request.gate_on)
+            yield from check_bound(part, rule.metric, rule.value, is_min=rule.limit == "min", gate_on=request.gate_on)
 
 
-def _is_gated_slice(part: _Part, request: Request) -> bool:
+def _is_gated_slice(part: Part, request: Request) -> bool:
     return request.gate_slices and part.slice is not None and part.slice[0] in request.slices
 
 
@@ -190,172 +124,3 @@ def _why_unchecked(rule: GateRule | None, comparisons: list[Comparison], request
             values = [value for key, value in slices if key == rule.slice[0]]
             return f"no slice matches; {rule.slice[0]} has {some_of(values, 10) or 'no value there'}"
     return "nothing is left to check"
-
-
-def _bound(part: _Part, metric: str, bound: float, is_min: bool, gate_on: GateOn) -> Iterator[GateCheck]:
-    title = part.comparison.title_of(metric)
-    if metric not in part.defined:
-        yield from part.skip(f"{title} is undefined here")
-        return
-
-    def holds(value: float) -> bool:
-        return math.isclose(value, bound, rel_tol=_ROUNDING) or (value > bound) == is_min
-
-    for run in (run for run in part.runs if run.label in part.held):
-        found = run.estimate(metric)
-        if found.value is None:
-            yield part.fail(
-                "it has no labels, so its rate is not corrected"
-                if run.counts.get("labelled") == 0
-                else f"its results give no {title}",
-                run.label,
-            )
-        elif not holds(found.value):
-            shown = f"{found.value:.4f}" if round(found.value, 4) != round(bound, 4) else repr(found.value)
-            yield part.fail(f"{title} is {shown}{_counts(part, run, metric)}", run.label)
-        elif gate_on == "interval":
-            passed, reason, doubt = rule_on_interval(part.comparison, run, metric, bound=bound, is_min=is_min)
-            yield part.pass_(reason, run.label, doubt) if passed else part.fail(reason, run.label)
-        else:
-            worst = found.value if found.bounds is None else found.bounds[0 if is_min else 1]
-            doubt = None if holds(worst) else f"the unscored could make it {worst:.4f}"
-            yield part.pass_(f"{title} is {found.value:.4f}{_counts(part, run, metric)}", run.label, doubt)
-
-
-def _counts(part: _Part, run: RunFigures, metric: str) -> str:
-    """A slice may be tiny, so its gate says what the figure rests on."""
-    if part.slice is None:
-        return ""
-    events, others = _COUNTED.get(metric, ("", ""))
-    if events in run.counts and run.scored_trials == run.scored and part.comparison.weight is None:
-        return f" ({run.counts[events]:,} of {run.counts[events] + run.counts[others]:,})"
-    return f" (on {plural(run.scored, run.unit)})"
-
-
-def _shared(part: _Part, pair: Pair) -> str:
-    return "" if part.slice is None else f", on {plural(pair.shared, part.comparison.unit)}"
-
-
-def _hidden_loss(pair: Pair, comparison: Comparison) -> float:
-    """The largest loss that the unscored leave possible; 0 if nothing is unscored."""
-    if pair.bounds is None or pair.bounds[0] == pair.bounds[1]:
-        return 0.0
-    return pair.bounds[1] if pair.metric in comparison.lower_is_better else -pair.bounds[0]
-
-
-def _tolerance(part: _Part, metric: str, allowed: float) -> Iterator[GateCheck]:
-    """Passes only if the difference's interval rules out a loss this large."""
-    title, comparison = part.comparison.title_of(metric), part.comparison
-    if metric not in part.defined:
-        yield from part.skip(f"{title} is undefined here")
-        return
-    if not part.candidates():
-        yield from part.skip("no run is paired with the baseline")
-    for label, pairs in part.candidates().items():
-        pair, baseline = next((pair for pair in pairs if pair.metric == metric), None), comparison.baselines()[label]
-        items = "clusters" if comparison.cluster else f"{comparison.unit}s"
-        if pair is None or pair.low is None or pair.high is None or pair.finding == "untestable":
-            yield part.fail(f"too few {items} are shared with {baseline} to test {title}", label)
-            continue
-        least, most = (pair.low, pair.high) if metric in comparison.lower_is_better else (-pair.high, -pair.low)
-        change = f"({pair.difference:+.3f}, {pair.low:+.3f} to {pair.high:+.3f}{_shared(part, pair)})"
-        if most < allowed:
-            hidden = _hidden_loss(pair, comparison)
-            doubt = f"the unscored could hide a loss of {hidden:.2g}" if hidden > allowed else None
-            yield part.pass_(f"a loss of {allowed:g} in {title} is ruled out {change}", label, doubt)
-        elif least > allowed:
-            reason = f"shown to be worse than {baseline} in {title} by more than {allowed:g} {change}"
-            yield part.fail(reason, label)
-        else:
-            yield part.fail(f"too few {items} to rule out a loss of {allowed:g} in {title} {change}", label)
-
-
-def _underlying_test(name: str) -> object:
-    """A key that is equal for two metrics that are one test under two names, as recall and FNR are."""
-    metric = metric_named(name)
-    if metric is None or metric.method != "share":
-        return name
-    counted = {"failed": "passed", "any failed": "all passed"}.get(metric.counted, metric.counted)
-    return metric.among if metric.among is not None else (counted, metric.grader, metric.attempts)
-
-
-def _regressions(part: _Part, request: Request) -> Iterator[GateCheck]:
-    comparison = part.comparison
-    tolerances = [
-        rule
-        for rule in request.rules
-        if rule.limit == "tolerance" and rule.covers_dataset(comparison.name) and rule.slice in (None, part.slice)
-    ]
-    if not part.candidates():
-        has_baseline = comparison.baseline is not None
-        yield from part.skip(
-            f"no run is paired with {request.baseline}" if has_baseline else f"{request.baseline} has no results here"
-        )
-    by_label = {run.label: run for run in part.runs}
-    for label, all_pairs in part.candidates().items():
-        replaced = {_underlying_test(rule.metric) for rule in tolerances if rule.covers_run(label)}
-        tested = [pair for pair in all_pairs if pair.metric in comparison.tested]
-        pairs = [pair for pair in tested if _underlying_test(pair.metric) not in replaced]
-        if tested and not pairs:
-            yield part.pass_("its tolerances take the place of this test", label)
-            continue
-        baseline = comparison.baselines()[label]
-        known = [name for name in comparison.tested if by_label[baseline].estimate(name).value is not None]
-        lacking = [
-            name for name in known if name in by_label[label].metrics and by_label[label].metrics[name].value is None
-        ]
-        if lacking and part.slice is None and by_label[label].scored:
-            reason = f"its results give no {comparison.title_of(lacking[0])}, unlike those of {baseline}"
-            yield part.fail(reason, label)
-        yield from _regression(part, label, pairs)
-
-
-def _regression(part: _Part, label: str, pairs: list[Pair]) -> Iterator[GateCheck]:
-    """A loss on what was scored counts even where the unscored could reverse it: they never open a gate."""
-    comparison, baseline = part.comparison, part.comparison.baselines()[label]
-    losses = [
-        f"{comparison.title_of(pair.metric)} "
-        f"({pair.difference:+.3f}, adjusted p = {pair.p_adjusted:.2g}{_shared(part, pair)})"
-        for pair in pairs
-        if is_significant(pair) and is_loss(pair, comparison.lower_is_better)
-    ]
-    untested = [comparison.title_of(pair.metric) for pair in pairs if pair.finding == "untestable"]
-    items = "clusters" if comparison.cluster else f"{comparison.unit}s"
-    if len(untested) == len(pairs):
-        yield part.fail(f"too few {items} are shared with {baseline} for any test to show a regression", label)
-        return
-    if untested:
-        yield part.skipped(f"too few {items} to test {', '.join(untested)}", label)
-    if losses:
-        yield part.fail(f"worse than {baseline} in {' and '.join(losses)}", label)
-        return
-    doubt, worst = None, max(pairs, key=lambda pair: _hidden_loss(pair, comparison))
-    if any(pair.finding == "too few to tell" for pair in pairs):
-        doubt = "the data are too few to rule it out"
-    elif (hidden := _hidden_loss(worst, comparison)) > _WORTH_SAYING:
-        doubt = f"the unscored could hide a loss of {hidden:.2g} in {comparison.title_of(worst.metric)}"
-    yield part.pass_(f"not significantly worse than {baseline}", label, doubt)
-
-
-def _unscored(gate: str, comparison: Comparison, run: RunFigures, request: Request) -> GateCheck:
-    """A grader that a gate looks at must be whole too, even where the overall outcome does not depend on it."""
-    count, unit = run.unscored_trials, "attempt" if "unscored_attempts" in run.counts else run.unit
-    found = f"{plural(count, unit)} unscored"
-    gated = [*(rule.metric for rule in request.rules), *(comparison.tested if request.fail_on_regression else ())]
-    watched = {metric.grader for name in gated if (metric := metric_named(name))}
-    for name, counts in run.graders.items():
-        if counts.unscored > count and name in watched:
-            count, found = counts.unscored, f"{plural(counts.unscored, unit)} unscored by the grader {show(name)}"
-    for name, short in run.short_of_attempts.items():
-        if short > count and name in gated:
-            count, found = short, f"{plural(short, run.unit)} with too few scored attempts for {name}"
-    fault = None
-    if run.incomplete:
-        fault = "the run is partial, so it is incomplete, and nothing at hand tells how much it lacks"
-    elif not run.scored:
-        fault = f"nothing was scored: {found}"
-    elif count > request.max.get(UNSCORED, 0):
-        fault = f"{found}; --max unscored={count} would allow that"
-        if request.baseline is not None and CHANGED not in request.max and comparison.kind == "guardrail":
-            fault += f" (or --max {CHANGED}=N, if cases were added or removed)"
-    return GateCheck(gate, "failed" if fault else "passed", fault or found, comparison.name, run.label)

@@ -81,7 +81,7 @@ def _options_in(document: Mapping[str, Any], *, folder: Path) -> dict[str, Any]:
             raise usage_error(f"{key} cannot be set in a configuration; give --{key} on the command line")
         _check_key(key, [*flags, GATE_TABLES])
         if key == GATE_TABLES:
-            options[key] = _rules_in(value)
+            options[key] = _rules_in(value, option_keys=flags)
         else:
             keyword, flag = flags[key]
             options[keyword] = from_toml(keyword, flag, value, folder=folder)
@@ -94,20 +94,20 @@ def _check_key(key: str, known: Collection[str]) -> None:
         raise usage_error(f"there is no key {show(key)}; the nearest is {show(nearest)}")
 
 
-def _rules_in(tables: object) -> list[GateRule]:
+def _rules_in(tables: object, *, option_keys: Collection[str]) -> list[GateRule]:
     if not (isinstance(tables, list) and all(isinstance(table, dict) for table in tables)):
         raise usage_error("each gate is a table under the heading [[gate]], with two brackets")
     rules: list[GateRule] = []
     for number, table in enumerate(tables, 1):
         with _placed(f"gate {number}"):
-            rules += _rules_of(table)
+            rules += _rules_of(table, option_keys)
     return rules
 
 
-def _rules_of(gate: Mapping[str, Any]) -> list[GateRule]:
-    """One for each of the gate's limits."""
+def _rules_of(gate: Mapping[str, Any], option_keys: Collection[str]) -> list[GateRule]:
+    """One for each of the gate's limits. `option_keys` are the keys that belong above the gates."""
     for key in gate:
-        if key not in _GATE_KEYS and key in _flags():
+        if key not in _GATE_KEYS and key in option_keys:
             raise usage_error(f"{key} is no key of a gate; move it above the first [[gate]]")
         _check_key(key, _GATE_KEYS)
     limits = [limit for limit in get_args(Limit) if limit in gate]
