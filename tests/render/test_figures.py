@@ -1,5 +1,9 @@
 import importlib.util
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
+import matplotlib as mpl
 import numpy as np
 import pytest
 from pypdf import PdfReader
@@ -105,3 +109,26 @@ def test_without_matplotlib_one_line_says_how_to_get_it(tmp_path, monkeypatch):
         plot, "find_spec", lambda name: None if name == "matplotlib" else importlib.util.find_spec(name)
     )
     assert "pip install 'evalferry[plot]'" in cli("plot", EXAMPLES, "-o", tmp_path / "f.pdf").stderr
+
+
+def test_figures_made_at_once_are_the_same_and_leave_the_settings_alone(tmp_path):
+    table = {"id": range(60), "label": [0, 1] * 30, "score": [(at % 2 + at % 7 / 4) / 3 for at in range(60)]}
+    evalferry.plot(table, tmp_path / "alone.svg")
+    before, start = (dict(mpl.rcParams.copy()), list(warnings.filters), warnings.showwarning), threading.Barrier(4)
+
+    def draw(number):
+        start.wait()
+        evalferry.plot(table, tmp_path / f"{number}.svg")
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(draw, range(4)))
+    assert (dict(mpl.rcParams.copy()), warnings.filters, warnings.showwarning) == before
+    assert len({path.read_bytes() for path in tmp_path.glob("*.svg")}) == 1
+
+
+def test_saving_a_figure_takes_no_warning_from_another_thread():
+    with pytest.warns(UserWarning, match="elsewhere"), plot._drawing_warnings() as messages:
+        other = threading.Thread(target=warnings.warn, args=["elsewhere"])
+        other.start()
+        other.join()
+    assert messages == []

@@ -1,6 +1,9 @@
 """`evalferry.plot`: a figure for a paper."""
 
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -70,10 +73,8 @@ def draw(
     if out is not None:
         Output().rehearse(Path(out))
 
-    import matplotlib as mpl
-
     from evalferry.render.plots.score_curves import SUMMARIES
-    from evalferry.render.plots.style import SETTINGS
+    from evalferry.render.plots.style import paper_settings
 
     if options.pop("show_inputs", None):
         warn("NO_EFFECT", "--show-inputs is for compare; a figure shows no cases")
@@ -83,7 +84,7 @@ def draw(
     elif kind not in SUMMARIES:
         loaded.request.metrics = loaded.request.metrics or list(loaded.request.at_fpr_metrics)
     found = answer(loaded)
-    with mpl.rc_context(SETTINGS):
+    with paper_settings():
         figure = _figure(kind, found, loaded, width)
     if figure.get_figheight() > _MOST_INCHES:
         raise error("LIMIT", f"the figure would be over {_MOST_INCHES} inches high; choose fewer tables with --dataset")
@@ -105,12 +106,31 @@ def _warn_of_unused(kind: FigureKind, given: dict[str, Any], options: dict[str, 
 
 def _save(figure: "Figure", out: PathLike, output: Output) -> None:
     """Write the figure, and pass Matplotlib's warnings on, each once."""
-    with output.open(Path(out)) as file, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    from evalferry.render.plots.style import paper_settings
+
+    with output.open(Path(out)) as file, paper_settings(), _drawing_warnings() as messages:
         figure.savefig(file, format=Path(out).suffix.lower()[1:])
-    messages = [str(one.message) for one in caught if one.category is UserWarning]
     for message in dict.fromkeys(_MISSING_GLYPHS if "Glyph" in message else message for message in messages):
         warn("FIGURE_FLAWED", message, out)
+
+
+@contextmanager
+def _drawing_warnings() -> Iterator[list[str]]:
+    """Gathers what Matplotlib warns of in this thread. The warnings of other threads go their usual way."""
+    messages: list[str] = []
+    thread = threading.get_ident()
+    with warnings.catch_warnings():
+        usual = warnings.showwarning
+
+        def gather(message: Warning | str, category: type[Warning], *place: Any) -> None:
+            if threading.get_ident() != thread:
+                usual(message, category, *place)
+            elif category is UserWarning:
+                messages.append(str(message))
+
+        warnings.filterwarnings("always", module=r"matplotlib|evalferry\.render\.plots")
+        warnings.showwarning = gather  # type: ignore[assignment]
+        yield messages
 
 
 def _figure(kind: FigureKind, found: Comparisons, loaded: Loaded, width: float | None) -> "Figure":

@@ -2,6 +2,9 @@
 
 import math
 import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
@@ -40,6 +43,14 @@ _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#000000", "#cc79a7", "#e69f00", "#
 _DASHES = ("-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)))
 _MARKERS = "os^Dv<>PXp*h"
 _UNDATED: dict[str, dict[str, Any]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+_DRAWING = threading.RLock()
+
+
+@contextmanager
+def paper_settings() -> Iterator[None]:
+    """Matplotlib's settings and font caches belong to the whole process, so one thread draws at a time."""
+    with _DRAWING, mpl.rc_context(SETTINGS):
+        yield
 
 
 class PaperFigure(Figure):
@@ -49,7 +60,7 @@ class PaperFigure(Figure):
         form = str(options.get("format") or str(fname).rpartition(".")[2]).lower()
         if form in _UNDATED:
             options.setdefault("metadata", _UNDATED[form])
-        with mpl.rc_context(SETTINGS):
+        with paper_settings():
             super().savefig(fname, **options)
 
 
