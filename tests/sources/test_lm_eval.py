@@ -204,3 +204,12 @@ def test_the_report_shows_prompts_replies_and_what_a_filter_took(runs, tmp_path)
     assert cli("report", runs / "full", "-o", tmp_path / "page.html").exit_code == 0
     page = (tmp_path / "page.html").read_text()
     assert all(text in page for text in ("What is ", "log-likelihood", "the filter took the answer"))
+
+
+def test_a_task_s_yaml_beside_the_results_is_passed_over(full):
+    before = compared(full)
+    write(full / "task.yaml", "task: demo\noutput_type: generate_until\nprocess_docs: !function utils.clean\n")
+    after = compared(full)
+    assert (after["status"], after["codes"], after["comparisons"]) == (0, before["codes"], before["comparisons"])
+    write(full / "suite.yaml", "id: s\ntest_cases: !function utils.cases\n")
+    assert "INVALID_YAML" in cli("validate", full).output

@@ -46,12 +46,12 @@ def sniff(path: Path) -> DocumentType | None:
         except WrongShape:
             return None
     elif suffix in YAML_SUFFIXES:
-        from evalferry.files.yamltext import parse_yaml
+        from evalferry.files.yamltext import skim_yaml
 
         data = read_bytes(path)
         if not re.search(rb"test_cases|suite_id|graders|type", data.replace(b"\0", b"")):
             return None
-        fields = parse_yaml(data, path)
+        fields = skim_yaml(data, path)
     else:
         return None
     if not isinstance(fields, dict):

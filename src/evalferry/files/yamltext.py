@@ -21,7 +21,12 @@ class _ExponentLoader(_Loader):
     """Also reads 1e-3 as the number that it is in JSON."""
 
 
+class _AnyTagLoader(_Loader):
+    """Reads a value with another program's tag, such as lm-eval's !function, as null."""
+
+
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: loader.construct_scalar(node))
+_AnyTagLoader.add_constructor(None, lambda loader, node: None)
 _ExponentLoader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"^-?[0-9]+(\.[0-9]+)?[eE][-+][0-9]+$"), list("-0123456789")
 )
@@ -29,12 +34,21 @@ _ExponentLoader.add_implicit_resolver(
 
 def parse_yaml(data: bytes, file: File, exponents: bool = True) -> Any:
     """Parses YAML. Without `exponents`, 1e-3 is read as a string, as PyYAML reads and writes it."""
+    return _parsed(data, file, _ExponentLoader if exponents else _Loader)
+
+
+def skim_yaml(data: bytes, file: File) -> Any:
+    """Parses YAML that may be another program's, only to see what it is. Values with unknown tags are null."""
+    return _parsed(data, file, _AnyTagLoader)
+
+
+def _parsed(data: bytes, file: File, loader: type[_Loader]) -> Any:
     text = decode(data, file)
     try:
         if fault := _past_limits(text):
             message, line = fault
         else:
-            return yaml.load(text, _ExponentLoader if exponents else _Loader)
+            return yaml.load(text, loader)
     except yaml.MarkedYAMLError as cause:
         # Not str(cause): that quotes the line, which can hold a password.
         at = cause.problem_mark.line + 1 if cause.problem_mark else None
