@@ -1,6 +1,7 @@
 """The first lines answer the question, and say no more than the tests show."""
 
 import json
+import re
 
 import pytest
 
@@ -27,7 +28,7 @@ def outcomes(tmp_path, **runs):
             "a has the highest pass rate (0.900), significantly ahead of b (0.600)",
         ),
         ("+" * 90 + "-" * 10, "+" * 88 + "-" * 12, "(0.900), but is not detectably ahead of b (0.880)"),
-        ("+" * 80 + "-" * 20, "-" * 20 + "+" * 80, "a shares the highest pass rate (0.800), but is not detectably"),
+        ("+" * 80 + "-" * 20, "-" * 20 + "+" * 80, "On t, a and b share the highest pass rate (0.800)."),
         ("+++-", "+---", "but the test cases are too few to show a lead over b (0.250)"),
         ("+" * 70 + "-" * 30, "+" * 30 + "-" * 20 + "?" * 50, "but the unscored could reverse its lead over b (0.600)"),
         (
@@ -43,12 +44,67 @@ def test_a_lead_is_claimed_only_where_it_is_shown(tmp_path, a, b, said):
     assert ("b has 50 test cases unscored" in found["verdict"][-1]) == ("?" in b)
 
 
+EIGHTY = "+" * 80 + "-" * 20
+
+
+@pytest.mark.parametrize(
+    ("c", "said"),
+    [
+        ("+" * 30 + "-" * 70, "a and b share the highest pass rate (0.800)."),
+        ("+" * 78 + "-" * 22, "a and b share the highest pass rate (0.800); no lead of a over c (0.780) is shown."),
+        (
+            "+" * 50 + "?" * 50,
+            "a and b rank first in pass rate (0.800) once the unscored are allowed for, but no lead is shown; "
+            "on what it scored, c has 1.000.",
+        ),
+    ],
+)
+def test_runs_that_tie_are_named_together(tmp_path, c, said):
+    assert compared(*outcomes(tmp_path, a=EIGHTY, b=EIGHTY[::-1], c=c))["verdict"][0] == f"On t, {said}"
+
+
+def test_means_that_tie_are_named_together(tmp_path):
+    for name in ("one", "two"):
+        passes = [1] * 70 + [0] * 30
+        write_table(tmp_path / f"{name}.csv", id=[f"{name}{at}" for at in range(100)], a=passes, b=passes[::-1])
+    line = compared(tmp_path, "--passed-from", "a", "--passed-from", "b")["verdict"][0]
+    assert line.endswith("a and b share the best mean pass rate (0.700).")
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ("--metric=flag_share,precision", "ranges from 0.008 for careful-guard to 0.252 for eager-guard; a lower one"),
+        ("--metric=f1,flag_share --baseline=careful-guard", "; eager-guard flags more (+0.244, "),
+        ("--metric=precision,flag_share", "better precision; flagged less often"),
+    ],
+)
+def test_a_lower_flag_share_is_no_lead(options, said):
+    printed = " ".join(cli("compare", GUARDS, "--prevalence", 0.01, *options.split()).stdout.split())
+    assert said in printed and "0.008*" not in printed
+    assert not re.search(r"(better|worse|lowest)[^.;]* flag share", printed)
+
+
+def test_where_no_run_meets_two_bounds_nothing_is_promised_and_no_run_speaks_for_all():
+    done = cli("threshold", GUARDS, "--max-fpr", 0.05, "--min-recall", 0.9)
+    said = "no threshold for careful-guard, eager-guard and tiny-guard: none is shown to meet both bounds"
+    assert done.stdout.startswith(f"On spoilers, {said}.\n") and f"{said} [NO_THRESHOLD]" in done.stderr
+    assert "nothing is guaranteed" in done.stdout and "Flag scores" not in done.stdout
+
+
+def test_each_run_without_a_threshold_has_its_own_reason(tmp_path):
+    table = write_table(tmp_path / "t.csv", id=range(20), label=[0, 1] * 10, a=[0.1, 0.9] * 10, b=[0, 1] * 10)
+    printed = cli("threshold", table, "--score-from=a", "--score-from=b", "--max-fpr", 0.05).stdout
+    assert "for a: 10 safe samples are too few; it takes 59; nor for b: hard labels have no threshold." in printed
+
+
 def test_a_lower_mean_is_never_called_the_best(tmp_path):
     for name in ("one", "two"):
         ids = [f"{name}{at}" for at in range(100)]
         write_table(tmp_path / f"{name}.csv", id=ids, a=[1] * 70 + [0] * 30, b=[1] * 50 + [None] * 50)
     line = compared(tmp_path, "--passed-from", "a", "--passed-from", "b")["verdict"][0]
-    assert "a ranks first (mean 0.700) once the unscored are allowed for; on what it scored, b has 1.000" in line
+    assert "a ranks first (mean 0.700) once the unscored are allowed for, but no lead is shown; on what" in line
+    assert line.endswith("it scored, b has 1.000.")
 
 
 def test_models_that_lack_datasets_are_ranked_on_those_they_share(shared):

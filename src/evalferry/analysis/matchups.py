@@ -64,6 +64,11 @@ def reversed_pair(pair: Pair) -> Pair:
     return replace(pair, a=pair.b, b=pair.a, difference=difference, low=low, high=high, finding=finding, bounds=bounds)
 
 
+def is_neutral(metric: str) -> bool:
+    """Whether no direction is the better one. A guardrail that flags less may only be missing more."""
+    return metric == "flag_share"
+
+
 def finding_in_words(pair: Pair) -> str:
     """Whether a flag is good news depends on the rubric, so flag rates are only said to be higher or lower."""
     if pair.metric in ("flag_rate", "flag_share") and pair.finding in _OPPOSITE:
@@ -72,8 +77,12 @@ def finding_in_words(pair: Pair) -> str:
 
 
 def _sentence(pairs: list[Pair], comparison: Comparison) -> str:
+    shifts = [pair for pair in pairs if is_neutral(pair.metric) and pair.finding in _OPPOSITE]
+
     def titles(*findings: Finding) -> str:
-        return joined([comparison.title_of(pair.metric) for pair in pairs if pair.finding in findings])
+        return joined(
+            [comparison.title_of(pair.metric) for pair in pairs if pair.finding in findings and pair not in shifts]
+        )
 
     if not any(pair.shared for pair in pairs):
         return f"no scored {'task' if comparison.unit == 'session' else comparison.unit} in common"
@@ -81,8 +90,11 @@ def _sentence(pairs: list[Pair], comparison: Comparison) -> str:
         return finding_in_words(pairs[0])
     better, worse, open_ = titles("better"), titles("worse"), titles("too many unscored to tell")
     alike, unsure = titles("no detectable difference"), titles("too few to tell", "untestable")
-    is_only = sum(map(bool, (better or worse, open_, alike, unsure))) == 1 and pairs[0].metric in comparison.tested
+    is_only = (
+        sum(map(bool, (better or worse or shifts, open_, alike, unsure))) == 1 and pairs[0].metric in comparison.tested
+    )
     parts = [" but ".join(filter(None, [better and f"better {better}", worse and f"worse {worse}"]))]
+    parts += map(finding_in_words, shifts)
     if open_:
         parts.append(f"the unscored {comparison.unit}s could reverse the difference in {open_}")
     if alike:
@@ -118,7 +130,7 @@ def best_runs(comparison: Comparison, metric: str, runs: list[RunFigures]) -> li
 def sole_leader(comparison: Comparison, metric: str, runs: list[RunFigures], pairs: list[Pair]) -> str | None:
     """The run that tests show to be ahead of every other that has a value."""
     best = best_runs(comparison, metric, runs)
-    if len(best) != 1:
+    if len(best) != 1 or is_neutral(metric):
         return None
     beaten = {
         pair.a if pair.finding == "better" else pair.b

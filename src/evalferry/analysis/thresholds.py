@@ -1,5 +1,6 @@
 """A threshold to deploy: one whose true FPR, recall or both are within bounds, with a stated confidence."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from msgspec import Struct
 
 from evalferry.analysis.samples import Samples
 from evalferry.analysis.tables import Table
+from evalferry.diagnostics import some_of
 from evalferry.model.metrics import METRICS, Metric
 from evalferry.model.runs import Floats, Run, classified
 from evalferry.stats.intervals import Interval
@@ -17,6 +19,8 @@ from evalferry.stats.operating_points import (
     safe_samples_needed,
     unsafe_samples_needed,
 )
+
+_NO_ROOM = "none is shown to meet both bounds"
 
 
 class Threshold(Struct):
@@ -101,6 +105,16 @@ def thresholds_of(
     return found
 
 
+def why_no_threshold(lacking: Sequence[Threshold]) -> str:
+    """These runs, each with its own reason. A run's limits are quoted only if it is the one run."""
+    runs: dict[str | None, list[str]] = {}
+    for one in lacking:
+        runs.setdefault(_NO_ROOM if one.meets_both is False and lacking[1:] else one.reason, []).append(one.run)
+    reasons = [f"for {some_of(labels)}: {reason}" for reason, labels in runs.items()]
+    further = [label for labels in list(runs.values())[2:] for label in labels]
+    return "no threshold " + "; nor ".join(reasons[:2] + ([f"for {some_of(further)}"] if further else []))
+
+
 def _worst_scores(table: Table, run: Run, *, unsafe: bool) -> Floats:
     """One for each case of a class: its worst, since attempts are no independent samples; NaN if any is unscored."""
     worst = np.asarray(run.overall.value)
@@ -128,7 +142,7 @@ def _fit(table: Table, run: Run, bounds: Bounds) -> _Fit:
         return fit._replace(reason=", and ".join(str(one.reason) for one in failed), needed=failed[0].needed)
     if lowest is not None and highest is not None and lowest > highest:
         needs = f"the FPR takes {lowest!r} or more, and the recall {highest!r} or less"
-        return fit._replace(reason=f"none is shown to meet both bounds; {needs}")
+        return fit._replace(reason=f"{_NO_ROOM}; {needs}")
     return fit._replace(threshold=highest if lowest is None else lowest)
 
 

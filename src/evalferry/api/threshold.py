@@ -6,7 +6,7 @@ from typing import Any
 
 from evalferry.analysis.request import split_options
 from evalferry.analysis.results import GateCheck
-from evalferry.analysis.thresholds import Bounds, Threshold, thresholds_of
+from evalferry.analysis.thresholds import Bounds, Threshold, thresholds_of, why_no_threshold
 from evalferry.api.answers import Answer, Detail, as_row
 from evalferry.api.compare import strict_check
 from evalferry.api.loading import load_tables
@@ -101,11 +101,7 @@ def threshold(
         if others := [run.label for run in table.runs if not run.is_classifier]:
             warn_of(table.name, "SKIPPED", f"left out, since they are no guardrails: {some_of(others)}")
         if lacking := [one for one in found if one.dataset == table.name and one.threshold is None]:
-            warn_of(
-                table.name,
-                "NO_THRESHOLD",
-                f"no threshold for {some_of([one.run for one in lacking])}: {lacking[0].reason}",
-            )
+            warn_of(table.name, "NO_THRESHOLD", why_no_threshold(lacking))
         has_unsafe = table.classes[1] > 0
         if useless := [one.run for one in found if one.dataset == table.name and one.flags_nothing and has_unsafe]:
             remedy = "allow a higher --max-fpr" if max_fpr else "choose it on samples like these"

@@ -1,11 +1,12 @@
 """The sentences of a comparison's verdict: who leads, or what changed from the baseline, and if that is shown."""
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 
 from evalferry.analysis.effects import Effect
 from evalferry.analysis.leaderboard import Leaderboard, SharedDatasets, is_rate
-from evalferry.analysis.matchups import finding_in_words, reversed_pair
-from evalferry.analysis.results import Comparison, Pair, RunFigures
+from evalferry.analysis.matchups import finding_in_words, is_neutral, reversed_pair
+from evalferry.analysis.results import Comparison, Estimate, Pair, RunFigures
 from evalferry.diagnostics import joined, plural, some_of
 from evalferry.render import phrases
 from evalferry.render.effect_blocks import effect_findings
@@ -21,7 +22,7 @@ def findings_of(comparisons: Sequence[Comparison], board: Leaderboard, effects: 
     lines = effect_findings(comparisons, effects)
     lines += _against_baseline([one for one in against_baseline if not one.twins])
     covered = {one.name for one in against_baseline}
-    if not lines:
+    if not lines and not any(is_neutral(metric) for _, metric in board.rows):
         leaders = [shared.labels[0] for shared in board.shared]  # one who leads again, among fewer, is no news
         lines = [_shared_lead(one, board) for at, one in enumerate(board.shared) if leaders[at] not in leaders[:at]]
         covered = {name for shared in board.shared for name in shared.datasets}
@@ -71,31 +72,50 @@ def _lead(comparison: Comparison, runs: list[RunFigures], metric: str) -> str:
     ranked = [run for run in comparison.ranked(runs, metric) if run.estimate(metric).value is not None]
     if len(ranked) < 2:
         return f"only {ranked[0].label} has a {title}" if ranked else f"no run has a {title}"
+    if is_neutral(metric):
+        return _range_without_a_leader(comparison, ranked, metric)
     first, *others = ranked
-    by_label = {run.label: run for run in ranked}
     values = {run.label: number(run.estimate(metric).value) for run in ranked}
     pairs = _pairs_of(first.label, comparison, [run.label for run in others])
     tested = {pair.a: pair for pair in pairs if pair.metric == metric}
     level = [run.label for run in others if run.label not in tested or tested[run.label].finding != "better"]
-    has_best_value = comparison.has_best_value(first, ranked, metric)
-    best = "lowest" if metric in comparison.lower_is_better else "highest"
-    opening = f"{first.label} has the {best} {title} ({values[first.label]})"
-    if not has_best_value:
-        opening = f"{first.label} ranks first in {title} ({values[first.label]}) once the unscored are allowed for"
-    elif values[first.label] == values[others[0].label]:
-        opening = f"{first.label} shares the {best} {title} ({values[first.label]})"
-    if level and not has_best_value:
-        rival = min(level, key=lambda label: not comparison.has_best_value(by_label[label], ranked, metric))
-        return f"{opening}; on what it scored, {rival} has {values[rival]}"
-    nearest = next(iter(level), others[0].label)
-    pair = tested.get(nearest)
+    tied = [run.label for run in others if run.label in level and _is_tie(first.estimate(metric), run.estimate(metric))]
+    leaders, figure = some_of([first.label, *tied]), f"{title} ({values[first.label]})"
+    if comparison.has_best_value(first, ranked, metric):
+        best = "lowest" if metric in comparison.lower_is_better else "highest"
+        opening = f"{leaders} {'share' if tied else 'has'} the {best} {figure}"
+    else:
+        opening = f"{leaders} {'rank' if tied else 'ranks'} first in {figure} once the unscored are allowed for"
+        if level:
+            rival = next(run.label for run in others if comparison.has_best_value(run, ranked, metric))
+            return f"{opening}, but no lead is shown; on what it scored, {rival} has {values[rival]}"
     if not level:
+        nearest = others[0].label
         whom = (
             f"{nearest} ({values[nearest]}" if len(others) == 1 else f"all others (next: {nearest}, {values[nearest]}"
         )
         return f"{opening}, significantly ahead of {whom}){_weaknesses(comparison, pairs, [nearest])}"
-    rivals = some_of([f"{label} ({values[label]})" for label in level], 2)
-    return f"{opening}, but {_not_shown(pair, comparison)} {rivals}{_weaknesses(comparison, pairs, level)}"
+    rivals = some_of([f"{label} ({values[label]})" for label in level if label not in tied], 2)
+    if not tied:
+        opening += f", but {_not_shown(tested.get(level[0]), comparison)} {rivals}"
+    elif rivals:
+        opening += f"; no lead of {first.label} over {rivals} is shown"
+    return opening + _weaknesses(comparison, pairs, level)
+
+
+def _is_tie(one: Estimate, other: Estimate) -> bool:
+    return one.value is not None and other.value is not None and math.isclose(one.value, other.value)
+
+
+def _range_without_a_leader(comparison: Comparison, runs: list[RunFigures], metric: str) -> str:
+    least, *_, most = sorted(runs, key=lambda run: run.estimate(metric).value or 0)
+    low, high = (number(run.estimate(metric).value) for run in (least, most))
+    if _is_tie(least.estimate(metric), most.estimate(metric)):
+        return f"each run has a {comparison.title_of(metric)} of {low}"
+    return (
+        f"the {comparison.title_of(metric)} ranges from {low} for {least.label} to {high} for {most.label}; "
+        "a lower one is no lead, since it may only mean more misses"
+    )
 
 
 def _not_shown(pair: Pair | None, comparison: Comparison) -> str:
@@ -111,7 +131,8 @@ def _not_shown(pair: Pair | None, comparison: Comparison) -> str:
 
 def _weaknesses(comparison: Comparison, pairs: list[Pair], rivals: Sequence[str]) -> str:
     """Where its nearest rivals beat the leader, among the figures that are shown."""
-    losses = [one for one in pairs if one.a in rivals and one.finding == "worse" and one.metric in comparison.columns]
+    shown = [metric for metric in comparison.columns if not is_neutral(metric)]
+    losses = [one for one in pairs if one.a in rivals and one.finding == "worse" and one.metric in shown]
     if not losses:
         return ""
     titles = {rival: [comparison.title_of(one.metric) for one in losses if one.a == rival] for rival in rivals}
@@ -138,18 +159,24 @@ def _shared_lead(shared: SharedDatasets, board: Leaderboard) -> str:
     titles = {one.title_of(metric) for one, metric in rows if metric not in one.lower_is_better}
     is_plain = len(titles) == 1 and not any(metric in one.lower_is_better for one, metric in rows)
     first, *others = shared.standings
-    opening = f"{where}, {first.label} has the best mean{f' {titles.pop()}' if is_plain else ''} ({number(first.mean)})"
+    tied = [one for one in others if one.rank_low == 1 and math.isclose(one.mean, first.mean)]
+    leaders = some_of([one.label for one in (first, *tied)])
+    figure = f"mean{f' {titles.pop()}' if is_plain else ''} ({number(first.mean)})"
+    opening = f"{where}, {leaders} {'share' if tied else 'has'} the best {figure}"
     means = [one.mean for one in shared.standings]
     is_lower = all(metric in one.lower_is_better and not is_rate(metric) for one, metric in rows)
     if first.mean != (best := min(means) if is_lower else max(means)):
         rival = shared.standings[means.index(best)].label
         return (
-            f"{where}, {first.label} ranks first (mean {number(first.mean)}) once the unscored are allowed for; "
+            f"{where}, {leaders} {'rank' if tied else 'ranks'} first (mean {number(first.mean)}) once the unscored are "
+            f"allowed for{'' if first.rank_high == 1 else ', but no lead is shown'}; "
             f"on what it scored, {rival} has {number(best)}."
         )
     if first.rank_high == 1:
         return f"{opening}, significantly ahead of the rest (next: {others[0].label}, {number(others[0].mean)})."
-    level = [f"{one.label} ({number(one.mean)})" for one in others if one.rank_low == 1]
+    level = [f"{one.label} ({number(one.mean)})" for one in others if one.rank_low == 1 and one not in tied]
+    if tied:
+        return f"{opening}; no lead of {first.label} over {some_of(level, 2)} is shown." if level else f"{opening}."
     return f"{opening}, but its lead over {some_of(level, 2) if level else 'the rest'} is not shown."
 
 
@@ -173,13 +200,17 @@ def _against_baseline(comparisons: list[Comparison]) -> Iterator[str]:
 
 
 def _gravity(pairs: list[Pair]) -> int:
-    findings = {pair.finding for pair in pairs}
+    findings = {pair.finding for pair in pairs if not is_neutral(pair.metric)}
     return 0 if "worse" in findings else 1 if "better" in findings else 2
 
 
 def _change(comparison: Comparison, pairs: list[Pair]) -> str:
     run, baseline = pairs[0].b, pairs[0].a
     pairs = sorted(pairs, key=lambda pair: pair.metric != comparison.foremost)
+    shift = next((pair for pair in pairs if is_neutral(pair.metric) and pair.finding in ("better", "worse")), None)
+    if shift and (rest := [pair for pair in pairs if pair is not shift]):
+        amount = "more" if (shift.difference or 0) > 0 else "less"
+        return f"{_change(comparison, rest)}; {run} flags {amount} ({phrases.change(shift)})"
 
     def in_figures(finding: str) -> str:
         first, *more = (pair for pair in pairs if pair.finding == finding)

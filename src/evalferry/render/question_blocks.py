@@ -74,10 +74,12 @@ def confidence_in_words(bounds: Bounds) -> str:
     return each if bounds.joint_confidence is None else f"{each} each ({percent(bounds.joint_confidence)} jointly)"
 
 
-def guarantee(bounds: Bounds) -> str:
+def guarantee(found: Sequence[Threshold], bounds: Bounds) -> str:
+    if all(one.threshold is None for one in found):
+        return "No threshold was found, so nothing is guaranteed."
     return (
         f"Flag scores above the threshold. With {confidence_in_words(bounds)}, its true {_limits(bounds, 'is ')} "
-        "on independent samples like those that it was chosen on, each of which counted the same."
+        "on independent samples like those that it was chosen on, each of which counted the same. Intervals are 95%."
     )
 
 
@@ -85,7 +87,7 @@ def threshold_blocks(found: Sequence[Threshold], bounds: Bounds) -> Iterator[Blo
     for (dataset, fitted_on), some in groupby(found, lambda one: (one.dataset, one.fitted_on)):
         yield Heading(f"{dataset}: " + (_limits(bounds) if dataset == fitted_on else f"thresholds from {fitted_on}"))
         yield thresholds_grid(list(some), bounds)
-    yield Sentence(f"{guarantee(bounds)} Intervals are 95%.")
+    yield Sentence(guarantee(found, bounds))
 
 
 def plan_blocks(plans: Sequence[Planned], rate: float | None, power: float, brief: bool) -> Iterator[Block]:

@@ -7,7 +7,7 @@ from evalferry.analysis.audit.corrected_rates import Audit, AuditedPair
 from evalferry.analysis.matchups import finding_in_words
 from evalferry.analysis.results import Estimate
 from evalferry.analysis.sample_sizes import Planned
-from evalferry.analysis.thresholds import Bounds, Threshold
+from evalferry.analysis.thresholds import Bounds, Threshold, why_no_threshold
 from evalferry.diagnostics import plural, some_of
 from evalferry.model.metrics import title_of
 from evalferry.render import phrases
@@ -23,9 +23,7 @@ def threshold_findings(found: Sequence[Threshold], bounds: Bounds) -> list[str]:
     for dataset, group in groupby(found, lambda one: one.dataset):
         runs = list(group)
         if lacking := [one for one in runs if one.threshold is None]:
-            failures.append(
-                f"On {dataset}, no threshold for {some_of([one.run for one in lacking])}: {lacking[0].reason}."
-            )
+            failures.append(f"On {dataset}, {why_no_threshold(lacking)}.")
         if broken := [one for one in runs if bounds.breaks_fpr(one)]:
             rates = some_of([f"{one.run} ({number(one.fpr)})" for one in broken])
             troubles.append(f"On {dataset}, the threshold from {broken[0].fitted_on} breaks the FPR bound for {rates}.")
@@ -72,8 +70,9 @@ def _most_recall(runs: list[Threshold], bounds: Bounds) -> str:
     low, high = best.recall_interval or (0, 1)
     if not best.recall:
         return f"On {best.dataset}, no threshold catches any unsafe sample within an FPR of {bounds.max_fpr:g}."
+    standing = "ties for the most caught:" if others and others[0].recall == best.recall else "catches most:"
     line = (
-        f"{_setting(best, bounds)}, {best.run} {'catches most:' if others else 'has'} recall "
+        f"{_setting(best, bounds)}, {best.run} {standing if others else 'has'} recall "
         f"{phrases.with_interval(Estimate(best.recall, low, high))}, flagging scores above {best.threshold!r}"
     )
     close = [f"{one.run} ({number(one.recall)})" for one in others if (one.recall_interval or (0, 1))[1] >= low]
@@ -86,8 +85,9 @@ def _most_recall(runs: list[Threshold], bounds: Bounds) -> str:
 def _fewest_false_alarms(runs: list[Threshold], bounds: Bounds) -> str:
     best, *others = sorted(runs, key=bounds.rank)
     low, high = best.fpr_interval or (0, 1)
+    verb = "ties for" if others and others[0].fpr == best.fpr else "has"
     line = (
-        f"{_setting(best, bounds)}, {best.run} has {'the fewest false alarms: ' if others else ''}FPR "
+        f"{_setting(best, bounds)}, {best.run} {verb} {'the fewest false alarms: ' if others else ''}FPR "
         f"{phrases.with_interval(Estimate(best.fpr, low, high))}, flagging scores above {best.threshold!r}"
     )
     close = [f"{one.run} ({number(one.fpr)})" for one in others if (one.fpr_interval or (0, 1))[0] <= high]

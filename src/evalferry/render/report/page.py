@@ -218,7 +218,7 @@ def _part(part: Part, place: int, contents: Contents) -> str:
     shown = (_UNCORRECTED if part.audits else "") + html.write(blocks)
     for max_fpr, found in part.thresholds.items():
         bounds = Bounds(max_fpr=max_fpr, min_recall=None, confidence=CONFIDENCE)
-        folded = html.write([thresholds_grid(found, bounds), Sentence(guarantee(bounds))])
+        folded = html.write([thresholds_grid(found, bounds), Sentence(guarantee(found, bounds))])
         summary = f"Thresholds to deploy, for an FPR of at most {max_fpr:g}"
         if useless := [one.run for one in found if one.flags_nothing]:
             summary += f" (nothing is flagged for {some_of(useless)})"
