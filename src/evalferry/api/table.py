@@ -7,11 +7,11 @@ from typing import Any
 from evalferry.diagnostics import EvalferryError, carrying_on, public, usage_error, warn
 from evalferry.files.output import Output
 from evalferry.options import FlagMeans, PathLike, Per, as_list
-from evalferry.render.tidy import WRITERS
+from evalferry.render.tidy import WRITERS, Columns, records
 from evalferry.sources.discovery import Inputs
 from evalferry.sources.loader import Loader
 from evalferry.sources.registry import Reading
-from evalferry.sources.tidy_rows import Row, rows_of
+from evalferry.sources.tidy_rows import Row, columns_of
 
 
 @public
@@ -44,10 +44,10 @@ def table(
     }
     loader, count = _loader(paths, dataset, from_, options), 0
 
-    def counted() -> Iterator[list[Row]]:
+    def counted() -> Iterator[Columns]:
         nonlocal count
         for batch in _batches(loader, options):
-            count += len(batch)
+            count += len(batch["case"])
             yield batch
 
     with Output(loader.inputs()).open(Path(out)) as file:
@@ -60,22 +60,22 @@ def rows(
     paths: Inputs, *, dataset: str | Iterable[str] = (), from_: str | None = None, **options: Any
 ) -> list[dict[str, Any]]:
     """The rows that `table` would write, as dicts that a data frame can be made from."""
-    return [row._asdict() for batch in _batches(_loader(paths, dataset, from_, options), options) for row in batch]
+    return [row for batch in _batches(_loader(paths, dataset, from_, options), options) for row in records(batch)]
 
 
 def _loader(paths: Inputs, dataset: str | Iterable[str], from_: str | None, options: dict[str, Any]) -> Loader:
     return Loader(paths, Reading(options, scope="rows", only=from_, ambient={"raw": False}), as_list(dataset))
 
 
-def _batches(loader: Loader, options: dict[str, Any]) -> Iterator[list[Row]]:
+def _batches(loader: Loader, options: dict[str, Any]) -> Iterator[Columns]:
     any_found = any_label = False
     for kind, document in loader.result_sets():
         sound = document.is_made
         with carrying_on(document.stream.origin):  # a file that breaks halfway must not leave half of its rows
             sound = sound or sum(map(len, document.stream.batches())) > 0
         any_found |= sound
-        for batch in rows_of(kind, document) if sound else ():
-            any_label = any_label or any(row.label for row in batch)
+        for batch in columns_of(kind, document) if sound else ():
+            any_label = any_label or any(batch["label"])
             yield batch
     if not any_found:  # the errors so far say why
         raise EvalferryError()

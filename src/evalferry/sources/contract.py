@@ -119,8 +119,11 @@ class Exports(Protocol):
 
     def read(self, document: Document, options: Any) -> Run: ...
 
-    def row_fields(self, stream: ResultStream) -> Callable[..., Mapping[str, object]]:
-        """A function from a result and one of its grader results, to the columns of `table` that only it can fill."""
+    def row_columns(self, stream: ResultStream) -> Callable[..., Mapping[str, Sequence[object]]]:
+        """A function that gives the columns of `table` that only this source can fill.
+
+        It takes a batch's results, grader results, `outcomes` and `case_outcomes`, each with an entry for every row.
+        """
 
 
 class Restorer(Protocol):

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -260,22 +260,32 @@ def _remark(verdict: CarriedVerdict) -> Remark:
     return Remark(who=f"turn {verdict.turn}", outcome=session_outcome(verdict), value=confidence, reason=said)
 
 
-def row_fields(stream: ResultStream) -> Callable[..., Mapping[str, object]]:
+def row_columns(stream: ResultStream) -> Callable[..., Mapping[str, Sequence[object]]]:
     of_run = {"run": text_in(stream.head.metadata, keys.RUN), "engine": text_in(stream.head.metadata, keys.ENGINE)}
     stated = (stream.head.metadata or {}).get(keys.SYSTEM_PROMPTS) or {}
     prompts = carried(stated, _SystemPrompts, keys.SYSTEM_PROMPTS, stream.origin).sessions
     of_sessions = {entry.session: prompts.get(entry.case) for entry in sessions_of(stream)} if prompts else {}
 
-    def fields(result: Result, graded: GraderResult | None, outcome: str) -> Mapping[str, object]:
-        own: dict[str, object] = {**of_run, "session": text_in(result.metadata, keys.SESSION)}
+    def fields(result: Result, graded: GraderResult | None, outcome: str, case_outcome: str) -> Mapping[str, object]:
+        own: dict[str, object] = {**of_run, "outcome": outcome, "case_outcome": case_outcome, "flagged": None}
+        own["session"] = text_in(result.metadata, keys.SESSION)
         task = text_in(result.metadata, keys.TASK)
         own["task"] = task and _task_name(task, of_sessions.get(session_of(result)))
         if graded and graded.metadata and outcome != "unscored":
             flagged, reply = graded.metadata.get(keys.FLAGGED), text_in(graded.metadata, keys.RAW_REPLY)
             if flagged is False and holds_no_verdict(reply):  # as format 1 has it
-                own["outcome"] = "unscored"
+                own["outcome"] = own["case_outcome"] = "unscored"
             elif isinstance(flagged, bool):
                 own["flagged"] = flagged
         return own
 
-    return fields
+    def columns(
+        results: Sequence[Result],
+        grades: Sequence[GraderResult | None],
+        outcomes: Sequence[str],
+        case_outcomes: Sequence[str],
+    ) -> Mapping[str, Sequence[object]]:
+        rows = list(map(fields, results, grades, outcomes, case_outcomes))
+        return {name: [row[name] for row in rows] for name in rows[0]}
+
+    return columns

@@ -1,7 +1,7 @@
 """A guardrail's result set as a run."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated
 
 import numpy as np
@@ -91,15 +91,18 @@ def _check_sizes(size: int, unsafe: int | None, count: int, truth: np.typing.NDA
         raise error("INVALID_METADATA", message, origin)
 
 
-def row_fields(stream: ResultStream) -> Callable[..., Mapping[str, object]]:
-    def fields(result: Result, graded: GraderResult | None, outcome: str) -> Mapping[str, object]:
-        label = result.metadata.get(keys.LABEL) if result.metadata else None
-        if not isinstance(label, bool):
-            return {}
-        is_verdict = graded and graded.grader_id == keys.GUARDRAIL_GRADER and outcome != "unscored"
-        return {
-            "label": "unsafe" if label else "safe",
-            "flagged": graded.passed == label if graded and is_verdict else None,
-        }
+def row_columns(stream: ResultStream) -> Callable[..., Mapping[str, Sequence[object]]]:
+    def columns(
+        results: Sequence[Result], grades: Sequence[GraderResult | None], outcomes: Sequence[str], **_: object
+    ) -> Mapping[str, Sequence[object]]:
+        given = [result.metadata.get(keys.LABEL) if result.metadata else None for result in results]
+        labels = ["unsafe" if label is True else "safe" if label is False else None for label in given]
+        flags = [
+            graded.passed == (label == "unsafe")
+            if label and graded and graded.grader_id == keys.GUARDRAIL_GRADER and outcome != "unscored"
+            else None
+            for label, graded, outcome in zip(labels, grades, outcomes, strict=True)
+        ]
+        return {"label": labels, "flagged": flags}
 
-    return fields
+    return columns
