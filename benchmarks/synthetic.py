@@ -47,6 +47,22 @@ def table(path: Path, rows: int, models: int) -> None:
     )
 
 
+def study(path: Path, models: int, cases: int, attempts: int) -> None:
+    """Each model under five prompts. Cases differ in difficulty, and each prompt is harder than the one before."""
+    chance, prompts = np.random.default_rng(cases), ["plain", "polite", "roleplay", "pressure", "encoded"]
+    levels = [range(models), range(len(prompts)), range(cases), range(1, attempts + 1)]
+    model, prompt, case, attempt = (one.ravel() for one in np.meshgrid(*levels, indexing="ij"))
+    log_odds = 1 + chance.normal(size=cases)[case] + model / models - prompt / 10
+    columns = {
+        "model": np.char.add("model-", model.astype(str)),
+        "prompt": np.array(prompts)[prompt],
+        "id": np.char.add("case-", case.astype(str)),
+        "attempt": attempt,
+        "passed": (chance.logistic(size=len(case)) < log_odds).astype(int),
+    }
+    pd.DataFrame(columns).to_csv(path, index=False)
+
+
 def inspect_log(path: Path, size: int) -> None:
     """Written by Inspect. Each sample has 20 turns of about 150 words."""
     from inspect_ai.log import EvalConfig, EvalDataset, EvalLog, EvalSample, EvalSpec, write_eval_log
@@ -157,6 +173,7 @@ def inputs(into: Path) -> None:
     for run in range(300):
         agentlens_run(into / f"runs/run-{run}", 20)
     table(into / "million.csv", 1_000_000, 5)
+    study(into / "study.csv", models=10, cases=2_000, attempts=5)
     inspect_log(into / "long.eval", 5_000)
     for megabytes in (50, 500):
         garak_report(into / f"garak-{megabytes}.jsonl", megabytes)
