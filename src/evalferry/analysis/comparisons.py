@@ -1,7 +1,7 @@
 """From tables to comparisons: figures for each run, tests for each pair, and the same for each slice."""
 
 from collections import Counter
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 from msgspec.structs import replace
@@ -112,17 +112,21 @@ def _measure(
     """The figures, the pairs and the metrics that are defined. `alike` counts the slices, if this table is one."""
     estimates = Estimates(table, choice, request, reuse=max(len(paired), len(table.runs)) * alike > _MANY_PAIRS)
     names = list(dict.fromkeys([*choice.tested, *request.metrics, *request.tolerated]))
-    runs, pairs, work = [], [], len(table.runs) * 10 + len(paired)
+    runs, pairs, work = [], [], len(table.runs) * 40 + len(paired) * len(names)
     for done, run in enumerate(table.runs):
-        progress.advance(f"comparing on {table.name}", done * 10, work)
+        progress.advance(f"comparing on {table.name}", done * 40, work)
         runs.append(estimates.figures(run))
     if table.edit and not table.edit.unchanged.all():  # a difference needs both runs on the same cases
         shared = np.flatnonzero(table.edit.unchanged)
         pairs = _measure(table.only(shared), choice, request, paired, alike)[1] if len(shared) else []
         return runs, pairs, estimates.defined
-    for done, (a, b) in enumerate(paired, len(table.runs) * 10):
+    # One metric at a time, since a bootstrap between two quick tests would push them out of the processor's cache.
+    tests: dict[tuple[int, int], list[Pair]] = {places: [] for places in paired}
+    for done, (name, (a, b)) in enumerate(product(names, paired), len(table.runs) * 40):
         progress.advance(f"comparing on {table.name}", done, work)
-        own = estimates.pairs(table.runs[a], table.runs[b], names)
+        if pair := estimates.pair(table.runs[a], table.runs[b], name):
+            tests[a, b].append(pair)
+    for (a, b), own in tests.items():
         if request.baseline is not None:
             add_changed_cases(own, table, choice.metrics, baseline=table.runs[a], run=table.runs[b])
         pairs += own

@@ -1,7 +1,6 @@
 """The figures of each run of a table or slice, and the tests of each pair."""
 
 import math
-from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -28,7 +27,7 @@ class Estimates:
     """The figures and tests of one table or slice. With `reuse`, bootstraps share their random numbers."""
 
     def __init__(self, table: Table, choice: Choice, request: Request, reuse: bool = False) -> None:
-        self._table, self._choice, self._request = table, choice, request
+        self._table, self._choice, self._asked = table, choice, request.asked
         self.samples = Samples(table)
         self.estimators = {name: estimator_for(self.samples, one, reuse) for name, one in choice.metrics.items()}
         self._has = {
@@ -41,10 +40,11 @@ class Estimates:
     def figures(self, run: Run) -> RunFigures:
         figures = _counted(self._table, run, self._choice)
         for name, metric in self._choice.metrics.items():
-            if not applies(run, metric) or (metric.method == "operating point" and metric.level is None):
+            is_listed = name in self._has[run] or applies(run, metric)
+            if not is_listed or (metric.method == "operating point" and metric.level is None):
                 continue
             estimator = self.estimators[name]
-            found = estimator.estimate(run, name in self._request.asked) if name in self._has[run] else Found()
+            found = estimator.estimate(run, name in self._asked) if name in self._has[run] else Found()
             self._bounds[run, name] = found.bounds
             is_rate = not math.isinf(metric.bounds[1]) and found.bounds
             figures.metrics[name] = Estimate(*found[:3], list(found.bounds or ()) if is_rate else None)
@@ -63,10 +63,10 @@ class Estimates:
         figures.at_fpr = next(iter(figures.at_fprs), None)
         return figures
 
-    def pairs(self, a: Run, b: Run, names: Sequence[str]) -> list[Pair]:
+    def pair(self, a: Run, b: Run, name: str) -> Pair | None:
         """Both runs' figures must have been made. A finding is provisional until its p is adjusted."""
-        shared = [name for name in names if name in self._has[a] and name in self._has[b]]
-        return [self._pair(a, b, name, change) for name in shared if (change := self.estimators[name].change(a, b))]
+        change = self.estimators[name].change(a, b) if name in self._has[a] and name in self._has[b] else None
+        return change and self._pair(a, b, name, change)
 
     def _pair(self, a: Run, b: Run, name: str, change: Change) -> Pair:
         difference, low, high = change.interval or (None, None, None)

@@ -6,7 +6,8 @@ Every estimator, the audit and the leaderboard start from a `Sample`, or from `S
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar, cast
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,11 @@ from evalferry.stats.intervals import Interval, clustered_rate, wilson
 Cached = TypeVar("Cached")
 
 
+def bits_of(mask: NDArray[Any]) -> int:
+    """A set of cases as the bits of a number. Comparing, intersecting and counting those is quicker than with masks."""
+    return int.from_bytes(np.packbits(mask.astype(np.bool_, copy=False)).tobytes())
+
+
 @dataclass(eq=False, kw_only=True)
 class Sample:
     """One measure of one run, with an entry for each case; or for each session, where runs are not paired."""
@@ -35,9 +41,18 @@ class Sample:
     weight: Floats | None  # None where every case counts the same
     cluster: Ints | None
 
-    @property
+    @cached_property
     def size(self) -> int:
         return int(np.count_nonzero(self.scored))
+
+    @cached_property
+    def scored_bits(self) -> int:
+        return bits_of(self.scored)
+
+    @cached_property
+    def event_bits(self) -> int:
+        """The cases whose outcome is yes, where each has a single yes-or-no outcome."""
+        return bits_of(self.value)
 
     @property
     def attempt_count(self) -> int:
@@ -126,18 +141,19 @@ class Samples:
 
     def __init__(self, table: Table) -> None:
         self.table = table
-        self._cache: dict[object, object] = {}
+        self._cache: dict[object, Any] = {}
 
     def cached(self, key: object, make: Callable[[], Cached]) -> Cached:
         if key not in self._cache:
             self._cache[key] = make()
-        return cast(Cached, self._cache[key])
+        found: Cached = self._cache[key]
+        return found
 
     def of(self, run: Run, metric: Metric) -> Sample:
         key = run, metric.counted, metric.among, metric.grader, metric.attempts
         if metric.counted == "squared error":  # as large as the scores, and seldom asked for twice
             return self._sample(run, metric)
-        return self.cached(key, lambda: self._sample(run, metric))
+        return self._cache.get(key) or self.cached(key, lambda: self._sample(run, metric))
 
     def numbers(self, run: Run, metric: Metric) -> tuple[NDArray[Any], Bools, Bools]:
         """For each trial: what the metric counts, whether it is scored, and whether it is unscored."""
@@ -261,7 +277,7 @@ class Samples:
             unscored = 0.0 if sample.open is None else sample.total(sample.open * (truth == label))
             return unscored + self._unplaced(run, label)
 
-        return among(1), among(0)
+        return self.cached((run, "undecided"), lambda: (among(1), among(0)))
 
     def trial_weights(self, run: Run, trials: Bools) -> Floats | None:
         """What each of these trials counts: an equal share of its case's weight. None if each counts 1."""

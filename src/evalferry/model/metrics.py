@@ -76,7 +76,8 @@ def _fpr(tp: Any, fn: Any, fp: Any, tn: Any) -> Any:
 
 
 def _f1(tp: Any, fn: Any, fp: Any, tn: Any) -> Any:
-    return 2 * tp / (2 * tp + fp + fn)
+    doubled = 2 * tp
+    return doubled / (doubled + fp + fn)
 
 
 def _flag_share(tp: Any, fn: Any, fp: Any, tn: Any) -> Any:

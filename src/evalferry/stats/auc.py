@@ -7,6 +7,7 @@ import numpy as np
 from evalferry.stats.classification import Bools, Floats, Ints, counts_by_score, sums_by
 
 CALIBRATION_BINS = 10
+_INNER_EDGES = np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1]
 
 
 class Tally(NamedTuple):
@@ -74,10 +75,11 @@ class Curves(NamedTuple):
 
 def calibration_bins(tally: Tally) -> tuple[Floats, Floats, Floats]:
     """For each tenth of the scale that has samples: their weight, mean score, and share of unsafe ones."""
-    bins = np.searchsorted(np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1], tally.scores)
+    bins = np.searchsorted(_INNER_EDGES, tally.scores)
     weights = tally.unsafe + tally.safe
     size, said, unsafe = (sums_by(bins, part) for part in (weights, weights * tally.scores, tally.unsafe))
-    return size[size > 0], said[size > 0] / size[size > 0], unsafe[size > 0] / size[size > 0]
+    used = size > 0
+    return size[used], said[used] / size[used], unsafe[used] / size[used]
 
 
 def calibration_error(tally: Tally) -> float:

@@ -23,7 +23,8 @@ def _sorted_ends(draws: Floats) -> Floats:
     """The draws in order, without the middle ones that no interval limit can fall on. A full sort is twice as slow."""
     first = np.sort(draws[:500])
     low, high = first[len(first) // 16], first[-1 - len(first) // 16]
-    ends = np.sort(draws.compress(~((draws > low) & (draws < high))))
+    ends = draws.compress(~((draws > low) & (draws < high)))
+    ends.sort()
     lower = int(ends.searchsorted(low, "right"))
     return ends if min(lower, len(ends) - lower) > len(draws) * ALPHA / 2 + 2 else np.sort(draws)
 
@@ -44,9 +45,10 @@ def p_of(value: float, draws: Floats) -> float:
         return 1.0
     beyond_zero = int(np.count_nonzero(draws <= 0 if value > 0 else draws >= 0))
     p = min(1.0, 2 * (beyond_zero + 1) / (len(draws) + 1))
-    if not beyond_zero and (spread := float(draws.std())):
-        # The draws cannot resolve what Holm's correction of many pairs needs.
-        p = min(p, math.erfc(abs(float(draws.mean())) / (spread * math.sqrt(2))))
+    if not beyond_zero:  # the draws cannot resolve what Holm's correction of many pairs needs
+        mean = draws.sum() / len(draws)
+        if spread := float(np.sqrt(np.square(draws - mean).sum() / len(draws))):
+            p = min(p, math.erfc(abs(float(mean)) / (spread * math.sqrt(2))))
     return p
 
 

@@ -1,5 +1,6 @@
 """The arithmetic of a binary classifier. Unsafe is the positive class, and a score above the threshold is a flag."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -36,7 +37,7 @@ def value_of(formula: Formula, counts: Sequence[float]) -> float | None:
     """A formula's value on a confusion matrix; None where it divides zero by zero."""
     with np.errstate(invalid="ignore", divide="ignore"):
         value = float(formula(*np.array(counts, dtype=np.float64)))
-    return None if np.isnan(value) else value
+    return None if math.isnan(value) else value
 
 
 def sums_by(groups: Ints, weights: NDArray[Any], size: int = 0) -> Floats:
@@ -46,7 +47,7 @@ def sums_by(groups: Ints, weights: NDArray[Any], size: int = 0) -> Floats:
 def counts_by_score(unsafe: Bools, scores: Floats) -> tuple[Floats, Ints, Ints]:
     """The distinct scores, highest first, with the number of unsafe and of safe samples at each."""
     distinct, counts = np.unique(scores, return_counts=True)
-    unsafe_at = np.diff(np.searchsorted(np.sort(scores[unsafe]), distinct, side="right"), prepend=0)
+    unsafe_at = np.bincount(distinct.searchsorted(np.sort(scores.compress(unsafe))), minlength=len(distinct))
     return distinct[::-1], unsafe_at[::-1], (counts - unsafe_at)[::-1]
 
 

@@ -1,6 +1,7 @@
 """95% intervals for proportions, and for differences between them."""
 
 import math
+from functools import lru_cache
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ class Interval(NamedTuple):
         return Interval(self.value, max(self.low, lowest), min(self.high, highest))
 
 
+@lru_cache(maxsize=1 << 10)
 def student(freedom: float) -> float:
     """Student's t quantile for a 95% interval, which replaces Z when the variance is estimated."""
     from scipy.special import stdtrit
@@ -50,6 +52,7 @@ class Rate(NamedTuple):
         return Interval(self.value, *self.limits())
 
 
+@lru_cache(maxsize=1 << 12, typed=True)
 def wilson(events: int, size: int) -> Interval:
     """Wilson's interval for a proportion. Assumes independent items, and at least one."""
     return Rate(events / size, size).estimate()
@@ -71,13 +74,14 @@ def clustered_rate(case_means: Floats, attempts: int) -> Rate:
 
 def difference(a: Interval, b: Interval, correlation: float = 0.0) -> Interval:
     """b minus a, by Newcombe's square-and-add of the two intervals."""
-
-    def margin(one: float, other: float) -> float:
-        return math.sqrt(max(0.0, one**2 - 2 * correlation * one * other + other**2))
-
     value = b.value - a.value
-    below, above = margin(b.value - b.low, a.high - a.value), margin(b.high - b.value, a.value - a.low)
+    below = _joint_margin(b.value - b.low, a.high - a.value, correlation)
+    above = _joint_margin(b.high - b.value, a.value - a.low, correlation)
     return Interval(value, value - below, value + above)
+
+
+def _joint_margin(one: float, other: float, correlation: float) -> float:
+    return math.sqrt(max(0.0, one**2 - 2 * correlation * one * other + other**2))
 
 
 def paired_difference(both: int, only_a: int, only_b: int, neither: int) -> Interval:

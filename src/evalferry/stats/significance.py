@@ -78,9 +78,9 @@ def _on_lattice(steps: Ints) -> float:
     smaller_side = int(min(steps[steps > 0].sum(), -steps[steps < 0].sum()))
     chances = np.zeros(smaller_side + 1)
     chances[0] = 1.0
-    for size in np.abs(steps):
+    for size in np.abs(steps).tolist():
         chances[size:] += chances[: max(0, len(chances) - size)].copy()
-        chances /= 2
+        chances *= 0.5
     return min(1.0, 2 * float(chances.sum()))
 
 

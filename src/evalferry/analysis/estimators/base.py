@@ -6,8 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 from evalferry.analysis.samples import Sample, Samples
 from evalferry.analysis.tables import Table
 from evalferry.model.metrics import Metric
@@ -97,7 +95,7 @@ class Estimator(ABC):
     def paired(self, a: Run, b: Run) -> tuple[Sample, Sample]:
         """On the cases that both have scored."""
         one, other = self.sample(a), self.sample(b)
-        if np.array_equal(one.scored, other.scored):
+        if one.scored_bits == other.scored_bits:
             return one, other
         shared = one.scored & other.scored
         return one.within(shared), other.within(shared)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalferry.analysis.estimators.base import FEWEST_PAIRED, Change, Estimator, Found, pilot_from
-from evalferry.analysis.samples import Sample
+from evalferry.analysis.samples import Sample, bits_of
 from evalferry.model.runs import Bools, Floats, Ints, Run
 from evalferry.stats import bootstrap
 from evalferry.stats.classification import Confusion, Formula, value_of
@@ -97,7 +97,8 @@ class Cells(Estimator):
             tp, fp = (sample.total(sample.known * truth) for truth in (self._unsafe, ~self._unsafe))
             fn, tn = sample.total(decided * self._unsafe) - tp, sample.total(decided * ~self._unsafe) - fp
         worst = value_of(self._formula, (tp, fn + open_unsafe, fp + open_safe, tn))
-        best = value_of(self._formula, (tp + open_unsafe, fn, fp, tn + open_safe))
+        is_open = open_unsafe or open_safe
+        best = value_of(self._formula, (tp + open_unsafe, fn, fp, tn + open_safe)) if is_open else worst
         if worst is None and best is None:
             return None
         return self.metric.bounds[0] if worst is None else worst, self.metric.bounds[1] if best is None else best
@@ -105,7 +106,7 @@ class Cells(Estimator):
     def change(self, a: Run, b: Run) -> Change:
         one, other = self.paired(a, b)
         size, cells = one.size, self._joint(one, other)
-        has_both_classes = cells[0].any() and cells[1].any()
+        has_both_classes = np.count_nonzero(cells[0]) and np.count_nonzero(cells[1])
         # The random numbers go by name, so that the order of the files moves no limit.
         is_swapped = b.label < a.label
         tested = bootstrap.paired_change(self._formula, cells, self.reuse, is_swapped) if has_both_classes else None
@@ -124,8 +125,11 @@ class Cells(Estimator):
     def _joint(self, one: Sample, other: Sample) -> NDArray[Any]:
         """The cases by label, by a's flag and by b's flag."""
         if one.attempts is None and other.attempts is None:
-            codes = self._unsafe.view(np.int8) * 4 + one.value.view(np.int8) * 2 + other.value.view(np.int8)
-            return np.bincount(codes[one.scored], minlength=8).reshape(2, 2, 2)
+            unsafe = self.samples.cached("unsafe bits", lambda: bits_of(self._unsafe))
+            cells = [one.scored_bits]
+            for cases in (unsafe, one.event_bits, other.event_bits):
+                cells = [half for cell in cells for half in (cell & ~cases, cell & cases)]
+            return np.array([cell.bit_count() for cell in cells]).reshape(2, 2, 2)
         sides = [np.array([1 - share, share]) for share in (self._unsafe[one.scored] * 1.0, one.values, other.values)]
         per_case = min(one.attempt_count, other.attempt_count) / max(1, one.size)
         return np.asarray(np.einsum("in,jn,kn->ijk", *sides) * per_case)

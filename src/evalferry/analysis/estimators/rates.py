@@ -81,8 +81,8 @@ class Shares(Estimator):
         if not is_single:
             interval = clustered_difference(one.values, one.attempt_count, other.values, other.attempt_count)
             return by_sign_flip(interval, other.values - one.values)
-        both = int(np.count_nonzero(np.logical_and(one.value, other.value)))
-        only_a, only_b = (int(np.count_nonzero(sample.value)) - both for sample in (one, other))
+        both = (one.event_bits & other.event_bits).bit_count()
+        only_a, only_b = one.event_bits.bit_count() - both, other.event_bits.bit_count() - both
         return Change(
             paired_difference(both, only_a, only_b, size - both - only_a - only_b),
             mcnemar(only_a, only_b),
