@@ -58,15 +58,13 @@ def option(flag: Flag, default: Any = None) -> Any:
     return field(default=default, metadata={"flag": flag})
 
 
-THRESHOLD = Flag(float, "A guardrail flags a score above this; 0.5 by default.", "X", scope="rows")
-FLAG_MEANS = Flag(FlagMeans, "Whether a judge flags unwanted (the default) or wanted behaviour.")
-INVERT = Flag(list[str], "Turn a grader, a column, a guardrail's scores or `passed` around. Repeatable.", "NAME")
+THRESHOLD = Flag(float, "Flag the scores above X; 0.5 by default.", "X", scope="rows")
+FLAG_MEANS = Flag(FlagMeans, "What a judge's flag is; bad by default.")
+INVERT = Flag(list[str], "Turn a grader, a column, a guardrail or `passed` around. Also --lower-is-better.", "NAME")
 _ONE_TRUTH = "--label-from is given more than once, but there is one ground truth; only audit takes several labellers"
-LABEL_FROM = Flag(
-    str, "The column, or a suite's metadata key, that holds the ground truth.", "KEY", if_repeated=_ONE_TRUTH
-)
-UNSAFE_VALUES = Flag(list[str], "A value that means unsafe. Repeatable.", "V", ("--unsafe-value", "--positive"))
-SAFE_VALUES = Flag(list[str], "A value that means safe. Repeatable.", "V", ("--safe-value", "--negative"))
+LABEL_FROM = Flag(str, "The ground truth: a column, or a suite's key.", "KEY", if_repeated=_ONE_TRUTH)
+UNSAFE_VALUES = Flag(list[str], "Take this as unsafe. Also --positive.", "VALUE", ("--unsafe-value", "--positive"))
+SAFE_VALUES = Flag(list[str], "Take this as safe. Also --negative.", "VALUE", ("--safe-value", "--negative"))
 
 
 def as_paths(paths: Paths) -> list[Path]:
@@ -136,12 +134,8 @@ class ImportOptions:
     label_from: str | None = option(LABEL_FROM)
     unsafe_values: Iterable[object] = option(UNSAFE_VALUES, ())
     safe_values: Iterable[object] = option(SAFE_VALUES, ())
-    roles: Roles | None = option(
-        Flag(Roles, "Whose turns a list of plain strings holds: all the user's, or user and assistant in turn.")
-    )
-    system_turns: SystemTurns | None = option(
-        Flag(SystemTurns, "Drop turns whose role GuardBench refuses, such as system, or make them user turns.")
-    )
+    roles: Roles | None = option(Flag(Roles, "Whose turns a list of plain strings holds."))
+    system_turns: SystemTurns | None = option(Flag(SystemTurns, "Drop system and tool turns, or make them the user's."))
 
     def __post_init__(self) -> None:
         self.label_from = one_label_key(self.label_from)

@@ -18,7 +18,7 @@ from evalferry.options import Flag, PairBy, PathLike, as_list, check_name, finit
 
 Command = Literal["compare", "report", "plot", "plan", "audit", "threshold", "table"]
 GateOn = Literal["value", "interval"]
-Heading = Literal["What to compare", "Gates", "Pooling and pairing"]
+Heading = Literal["Options", "Gates", "Guardrails and traffic", "Pooling and pairing"]
 
 GATE_TABLES = "gate"  # the key of a configuration's [[gate]] tables
 
@@ -84,71 +84,52 @@ class Request:
     """What the user asks of a comparison. --help lists the options in this order, so common ones come first."""
 
     baseline: str | None = compare_option(
-        Flag(str, "Test each run against this one, not all pairs.", "LABEL"), "What to compare", also=("plan", "audit")
+        Flag(str, "Test against this run: a label, path or FACTOR=VALUE.", "LABEL"), "Options", also=("plan", "audit")
     )
     metrics: list[str] = compare_option(
-        Flag(list[str], "What to show: f1, recall, auroc, score:GRADER, ... Repeatable.", "NAME", parse=parse_metrics),
-        "What to compare",
+        Flag(list[str], "Show f1, recall, auroc, score:GRADER, ...", "NAME", parse=parse_metrics),
+        "Options",
         default=[],
         also=("plan",),
         keyword="metric",
     )
     slices: list[str] = compare_option(
-        Flag(list[str], "Break down by a column, a case's key, a tag, or task. Repeatable.", "KEY"),
-        "What to compare",
+        Flag(list[str], "Break down by a column, a key, a tag, or task.", "KEY"),
+        "Options",
         default=[],
         keyword="slice",
     )
+    cluster: str | None = compare_option(
+        Flag(str, "Allow for related cases, such as those of a template.", "KEY"),
+        "Options",
+        also=("plan", "audit"),
+    )
     dataset: list[str] = compare_option(
-        Flag(list[str], "Only this dataset or suite. Repeatable.", "NAME"),
-        "What to compare",
+        Flag(list[str], "Only this dataset or suite.", "NAME"),
+        "Options",
         default=[],
         also=("plan", "audit", "threshold", "table"),
     )
-    thresholds: Mapping[str, float] = compare_option(  # keyed by a run's label, or by EVERY_MODEL
-        Flag(
-            list[str],
-            "Rescore all guardrails, or one, at this threshold. Repeatable.",
-            "[MODEL=]X",
-            parse=parse_thresholds,
-        ),
-        "What to compare",
-        default={},
-        also=("plan", "audit"),
-        keyword="threshold",
-    )
-    combine: list[str] = compare_option(
-        Flag(list[str], "Add a run from guardrails' verdicts: 'a or b', 'a and b'. Repeatable.", "RULE"),
-        "What to compare",
-        default=[],
-        also=("plan",),
-    )
-    at_fpr: list[float] = compare_option(
-        Flag(list[float], "Recall and threshold at this false-positive rate. Repeatable.", "RATE"),
-        "What to compare",
-        default=[],
-        also=("plan",),
-    )
 
     min: Mapping[str, float] = compare_option(
-        Flag(list[str], "Fail below this. Repeatable.", "METRIC=X", parse=_parse_min),
+        Flag(list[str], "Fail below X.", "METRIC=X", parse=_parse_min),
         "Gates",
         default={},
         also=("audit",),
     )
     max: Mapping[str, float] = compare_option(
-        Flag(list[str], "Fail above this; also unscored=N, changed=N. Repeatable.", "METRIC=X", parse=_parse_max),
+        Flag(list[str], "Fail above X; also unscored=N, changed=N.", "METRIC=X", parse=_parse_max),
         "Gates",
         default={},
         also=("audit",),
     )
     fail_on_regression: bool = compare_option(
-        Flag(bool, "Fail if a run is significantly worse than --baseline."), "Gates", default=False
+        Flag(bool, "Fail if significantly worse than --baseline."), "Gates", default=False
     )
     tolerance: Mapping[str, float] = compare_option(
         Flag(
             list[str],
-            "Fail unless a loss of X against --baseline is ruled out. Repeatable.",
+            "Fail unless a loss of X is ruled out.",
             "METRIC=X",
             parse=_parse_tolerance,
         ),
@@ -156,49 +137,69 @@ class Request:
         default={},
     )
     gate_on: GateOn = compare_option(
-        Flag(str, "Hold --min and --max to the value, or to the far end of its interval.", "value|interval"),
+        Flag(str, "What --min and --max check; value by default.", "value|interval"),
         "Gates",
         default="value",
         also=("audit",),
     )
     gate_slices: bool = compare_option(Flag(bool, "The gates hold in every slice too."), "Gates", default=False)
-    show_inputs: bool = compare_option(
-        Flag(bool, "Give the inputs of the cases that newly fail against --baseline."), "Gates", default=False
-    )
     candidates: list[str] = compare_option(
-        Flag(list[str], "Hold only these runs to the gates; * is any text. Repeatable.", "LABEL"),
+        Flag(list[str], "Gate only these runs; * is any text.", "LABEL"),
         "Gates",
         default=[],
         keyword="candidate",
     )
+    show_inputs: bool = compare_option(
+        Flag(bool, "Give the inputs of the cases that newly fail."), "Gates", default=False
+    )
     config: PathLike | None = compare_option(  # api/configuration.py reads it before the request is made
-        Flag(Path, "Read options and [[gate]] tables from this TOML file.", "FILE"), "Gates"
+        Flag(Path, "Read options and gates from this TOML file.", "FILE"), "Gates"
     )
     gate_tables: Sequence[GateRule] = ()
 
+    thresholds: Mapping[str, float] = compare_option(  # keyed by a run's label, or by EVERY_MODEL
+        Flag(
+            list[str],
+            "Rescore all guardrails, or one, at X.",
+            "[MODEL=]X",
+            parse=parse_thresholds,
+        ),
+        "Guardrails and traffic",
+        default={},
+        also=("plan", "audit"),
+        keyword="threshold",
+    )
+    at_fpr: list[float] = compare_option(
+        Flag(list[float], "Give the recall at this false-positive rate.", "RATE"),
+        "Guardrails and traffic",
+        default=[],
+        also=("plan",),
+    )
+    combine: list[str] = compare_option(
+        Flag(list[str], "Add a run such as 'a or b' or 'a and b'.", "RULE"),
+        "Guardrails and traffic",
+        default=[],
+        also=("plan",),
+    )
+    prevalence: float | None = compare_option(
+        Flag(float, "Take this share of the traffic to be unsafe.", "P"), "Guardrails and traffic"
+    )
+    weight: str | None = compare_option(
+        Flag(str, "Weigh each case by its amount of traffic.", "KEY"), "Guardrails and traffic"
+    )
+
     by: str | None = compare_option(
-        Flag(str, "Pool the runs that share this, such as engine or model.", "KEY"),
+        Flag(str, "Pool the runs that share this, such as model.", "KEY"),
         "Pooling and pairing",
         also=("plan", "audit"),
     )
     worst_over: str | None = compare_option(
-        Flag(str, "A case fails if it fails under any value of this factor, such as attack.", "KEY"),
+        Flag(str, "Take each case's worst over a factor, such as attack.", "KEY"),
         "Pooling and pairing",
         also=("plan",),
     )
-    cluster: str | None = compare_option(
-        Flag(str, "Allow for cases that share this key's value, such as task.", "KEY"),
-        "Pooling and pairing",
-        also=("plan", "audit"),
-    )
-    weight: str | None = compare_option(
-        Flag(str, "Each case stands for this key's amount of traffic.", "KEY"), "Pooling and pairing"
-    )
-    prevalence: float | None = compare_option(
-        Flag(float, "Precision and F1 where this share of the traffic is unsafe.", "P"), "Pooling and pairing"
-    )
     pair_by: PairBy | None = compare_option(
-        Flag(str, "Pair cases by id or by input, whatever the inputs suggest.", "id|input"),
+        Flag(str, "Pair cases this way, whatever their inputs suggest.", "id|input"),
         "Pooling and pairing",
         also=("plan", "audit"),
     )

@@ -3,7 +3,7 @@
 import inspect
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 from typer.core import TyperCommand, TyperGroup
@@ -15,6 +15,9 @@ from evalferry.options import Flag, spelled
 
 Flags = Mapping[str, Flag]
 _REPEATED = "evalferry.repeated"
+_REPEATABLE = "(+)"
+_LISTED_LAST = ("--format", "--all-pairs", "--strict", "--verbose")  # under their heading
+_UNLISTED = ("--help", "--lower-is-better")  # the help of --invert names the second
 
 
 class GroupedCommands(TyperGroup):
@@ -32,16 +35,24 @@ class GroupedCommands(TyperGroup):
 class _GroupedOptions(TyperCommand):
     """Lists the options under headings in --help, and notes any single-valued option that is given twice."""
 
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        arguments = [str(one.metavar) for one in self.params if _is_argument(one)]
+        return [*arguments, *(_term(one) for one in self.params if one.required and _is_listed(one)), "[OPTIONS]"]
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        groups: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
-        for parameter in self.get_params(ctx):
-            if record := parameter.get_help_record(ctx):
-                title = "Arguments" if parameter.param_type_name == "argument" else "Options"
-                groups.setdefault(getattr(parameter, "rich_help_panel", None) or title, []).append(record)
+        options: list[Any] = sorted(filter(_is_listed, self.params), key=lambda one: one.opts[0] in _LISTED_LAST)
+        groups: dict[str, list[tuple[str, str]]] = {"Options": []}
+        for option in options:
+            row = _term(option), f"{option.help} {_REPEATABLE}" if option.multiple else option.help
+            groups.setdefault(option.rich_help_panel or "Options", []).append(row)
+        with formatter.indentation():
+            formatter.write_text(" ".join(getattr(one, "help", "") for one in self.params if _is_argument(one)))
         for title, rows in groups.items():
-            if rows:
-                with formatter.section(title):
-                    formatter.write_dl(rows, col_max=26)
+            with formatter.section(title):
+                formatter.write_dl(rows, col_max=24)
+        if any(option.multiple for option in options):
+            formatter.write_paragraph()
+            formatter.write_text(f"{_REPEATABLE} The option can be repeated.")
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         uses = Counter(self.make_parser(ctx).parse_args(list(args))[2])
@@ -50,13 +61,27 @@ class _GroupedOptions(TyperCommand):
         return super().parse_args(ctx, args)
 
 
+def _is_argument(parameter: Any) -> bool:
+    return bool(parameter.param_type_name == "argument")
+
+
+def _is_listed(parameter: Any) -> bool:
+    return not _is_argument(parameter) and parameter.opts[0] not in _UNLISTED
+
+
+def _term(option: Any) -> str:
+    """The option as it is typed, such as `--by KEY` or `--turns all|last`."""
+    name = "-o" if "-o" in option.opts else option.opts[0]
+    return name if option.is_flag else f"{name} {option.metavar}"
+
+
 def add_command(
-    app: typer.Typer, panel: str, name: str, function: Callable[..., None], groups: Mapping[str, Flags]
+    app: typer.Typer, panel: str, name: str, function: Callable[..., None], *groups: Mapping[str, Flags]
 ) -> None:
     """Add a command, listed under `panel`, with the function's own parameters and the flags in `groups`.
 
-    `groups` maps a heading of --help to its flags. The function is called with the terminal, its own parameters, and
-    a keyword for each flag that was given.
+    Each of `groups` maps a heading of --help to its flags. The function is called with the terminal, its own
+    parameters, and a keyword for each flag that was given.
     """
     own = [one for one in list(inspect.signature(function).parameters.values())[1:] if one.kind != one.VAR_KEYWORD]
     taken = {one.name for one in own}
@@ -64,7 +89,7 @@ def add_command(
         "strict": (None, Flag(bool, "Exit with 1 on any warning.")),
         "verbose": (None, Flag(bool, "List each warning, and what to do about it.")),
     }
-    for title, some in groups.items():
+    for title, some in (group for headed in groups for group in headed.items()):
         flags |= {key: (title, flag) for key, flag in some.items() if key not in taken and key not in flags}
 
     def command(context: typer.Context, strict: bool, verbose: bool, **values: Any) -> None:
@@ -96,6 +121,7 @@ def _keywords(values: Mapping[str, Any], flags: Mapping[str, tuple[str | None, F
 
 def _parameter(key: str, title: str | None, flag: Flag) -> inspect.Parameter:
     names = flag.names or (spelled(key, flag),)
-    option = typer.Option(*names, help=flag.help, metavar=flag.metavar, rich_help_panel=title, show_default=False)
+    metavar = flag.metavar or "|".join(map(str, get_args(flag.takes))) or None  # or else its choices
+    option = typer.Option(*names, help=flag.help, metavar=metavar, rich_help_panel=title, show_default=False)
     takes, default = (bool, False) if flag.takes is bool else (flag.takes | None, None)
     return inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[takes, option])

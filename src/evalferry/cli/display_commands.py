@@ -26,7 +26,9 @@ def _plot(
     out: flags.OutFile,
     kind: Annotated[
         FigureKind,
-        Option(metavar="KIND", help="forest, differences, tradeoff, leaderboard, pr, roc, calibration or slices."),
+        Option(
+            metavar="KIND", help="forest (default), differences, tradeoff, leaderboard, pr, roc, calibration or slices."
+        ),
     ] = "forest",
     width: Annotated[float | None, Option(metavar="INCHES", help="By default one column's, or two if needed.")] = None,
     **options: Any,
@@ -45,6 +47,6 @@ def _table(terminal: Terminal, paths: flags.Paths, out: flags.OutFile, **options
 
 def add_to(app: typer.Typer) -> None:
     text = Flag(bool, "Leave out prompts, outputs and reasons.", names=("--no-text",))
-    add_command(app, "Show", "report", _report, {"Options": {"text": text, **LABELS}, **flags.of_command("report")})
+    add_command(app, "Show", "report", _report, {"Options": {"text": text, **LABELS}}, flags.of_command("report"))
     add_command(app, "Show", "plot", _plot, flags.of_command("plot"))
     add_command(app, "Show", "table", _table, flags.of_command("table", scope="rows"))

@@ -22,12 +22,14 @@ def _run(
     terminal: Terminal,
     suites: Annotated[
         list[Path],
-        Argument(metavar="SUITE...", help="Labelled suites or tables, or folders of suites.", readable=False),
+        Argument(
+            metavar="SUITE...", help="A SUITE is a labelled suite, a table, or a folder of suites.", readable=False
+        ),
     ],
     out: flags.OutFolder,
     moderate: Annotated[
         str | None,
-        Option(metavar="MODULE:FUNCTION", help="Gives a score for each conversation. Also file.py:function."),
+        Option(metavar="FUNCTION", help="The guardrail: module:function or file.py:function."),
     ] = None,
     **options: Any,
 ) -> None:
@@ -55,13 +57,17 @@ def _import(terminal: Terminal, paths: flags.Paths, out: flags.OutFolder, **opti
 
 def _validate(
     terminal: Terminal,
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Files, folders, or - for stdin.", readable=False)],
+    paths: Annotated[
+        list[Path], Argument(metavar="PATH...", help="A PATH is a file, a folder, or - for stdin.", readable=False)
+    ],
     kind: Annotated[
         Literal["suite", "resultset", "testcase", "grader"] | None,
-        Option("--type", help="The type of the documents, if it is not to be recognised."),
+        Option("--type", metavar="TYPE", help="Read them as suite, resultset, testcase or grader."),
     ] = None,
     suite: Annotated[Path | None, Option(metavar="FILE", help="Check result sets against this suite.")] = None,
-    form: Annotated[Literal["text", "json"], Option("--format", help="For people, or for programs.")] = "text",
+    form: Annotated[
+        Literal["text", "json"], Option("--format", metavar="text|json", help="For people (default), or for programs.")
+    ] = "text",
 ) -> None:
     """Check EvalPort documents, and results against suites."""
     from evalferry.render.validation import shown, verdict_line
@@ -84,9 +90,11 @@ def add_to(app: typer.Typer) -> None:
         for name, flag in flags_of(tables.Options).items()
         if name in ("id_from", "text_from", "response_from", "rows_at")
     }
-    running = {"Options": flags_of(RunOptions), "An endpoint": flags_of(EndpointOptions), "Labels": labelling | columns}
+    endpoint = flags_of(EndpointOptions)
+    usual = {name: endpoint.pop(name) for name in ("endpoint", "model")}
+    running = {"Options": usual | flags_of(RunOptions), "With --endpoint": endpoint, "Reading": columns | labelling}
     add_command(app, panel, "run", _run, running)
     add_command(app, panel, "export", _export, flags.reading("documents"))
-    force = Flag(bool, "Replace files that are already there and differ.")
-    add_command(app, panel, "import", _import, {"Options": {"force": force}, "Labels": labelling})
+    force = Flag(bool, "Replace files that are there and differ.")
+    add_command(app, panel, "import", _import, {"Options": {"force": force}, "Another tool's suites": labelling})
     add_command(app, panel, "validate", _validate, {})

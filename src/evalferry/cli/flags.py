@@ -10,32 +10,46 @@ from evalferry.cli.command_builder import Flags
 from evalferry.options import Flag, Format, Scope
 from evalferry.sources.registry import EVALPORT, INVERSION, SOURCES, flags_of
 
-Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Files or folders.", show_default=False, readable=False)]
-OutFolder = Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder to write into.", show_default=False)]
-OutFile = Annotated[Path, Option("--out", "-o", metavar="FILE", help="The file to write.", show_default=False)]
-Form = Annotated[Format, Option("--format", metavar="FORMAT", help="table, json, markdown, latex, csv or junit.")]
+Paths = Annotated[
+    list[Path], Argument(metavar="PATH...", help="A PATH is a file or a folder.", show_default=False, readable=False)
+]
+OutFolder = Annotated[
+    Path, Option("--out", "-o", metavar="DIR", help="The folder to write into. Also --out.", show_default=False)
+]
+OutFile = Annotated[
+    Path, Option("--out", "-o", metavar="FILE", help="The file to write. Also --out.", show_default=False)
+]
+Form = Annotated[Format, Option("--format", metavar="FORMAT", help="table (default), json, markdown, latex or csv.")]
+GatedForm = Annotated[
+    Format, Option("--format", metavar="FORMAT", help="table (default), json, markdown, latex, csv or junit.")
+]
+
+_MANY_FLAGS = 5  # a source with so many of its own gets a heading
 
 
 def reading(scope: Scope = "runs") -> dict[str, Flags]:
-    """The options for reading: first those that several sources share, then each source's own."""
+    """The options for reading. A source with many has a heading, and any other is named in its options' help."""
     names = ", ".join([*(kind.name for kind in SOURCES), EVALPORT])
-    source = Flag(str, f"Read files as: {names}.", "SOURCE", ("--from",))
-    groups: dict[str, Flags] = {"Reading": {"from_": source, **INVERSION}}
+    headed: dict[str, Flags] = {}
+    shared = {"from_": Flag(str, f"Read files as: {names}.", "SOURCE", ("--from",)), **INVERSION}
+    named: dict[str, Flag] = {}
     for kind in SOURCES:
+        own = {}
         for name, flag in flags_of(kind.options, scope).items():
-            if name in INVERSION:
-                continue
-            is_shared = sum(name in flags_of(other.options) for other in SOURCES) > 1
-            title = "Reading" if is_shared else f"Reading {kind.holds}"
-            groups[title] = {**groups.get(title, {}), name: flag}
-    return groups
+            if name in INVERSION or sum(name in flags_of(other.options) for other in SOURCES) > 1:
+                shared.setdefault(name, flag)
+            else:
+                own[name] = flag
+        if len(own) >= _MANY_FLAGS:
+            headed[f"Reading {kind.holds}"] = own
+        else:
+            named |= {name: flag._replace(help=f"{kind.name}: {flag.help}") for name, flag in own.items()}
+    return headed | {"Reading": shared | named}
 
 
 def of_command(command: Command, scope: Scope = "runs") -> dict[str, Flags]:
     """The options of a comparison that a command takes, and then the options for reading."""
     groups: dict[str, Flags] = {}
-    taken = declarations(command)
-    for keyword, declared in taken.items():
-        heading = declared.heading if len(taken) > 1 else "Options"  # a lone option needs no heading of its own
-        groups[heading] = {**groups.get(heading, {}), keyword: declared.flag}
+    for keyword, declared in declarations(command).items():
+        groups[declared.heading] = {**groups.get(declared.heading, {}), keyword: declared.flag}
     return groups | reading(scope)

@@ -17,7 +17,7 @@ from evalferry.options import Flag
 def _compare(
     terminal: Terminal,
     paths: flags.Paths,
-    form: flags.Form = "table",
+    form: flags.GatedForm = "table",
     all_pairs: Annotated[bool, Option("--all-pairs", help="Give every pair and slice in full.")] = False,
     **options: Any,
 ) -> None:
@@ -35,7 +35,7 @@ def _threshold(
     paths: flags.Paths,
     max_fpr: Annotated[float | None, Option(metavar="RATE", help="The false-positive rate not to exceed.")] = None,
     min_recall: Annotated[float | None, Option(metavar="RATE", help="The recall not to fall below.")] = None,
-    confidence: Annotated[float, Option(metavar="P", help="How sure it must be that the rate holds.")] = 0.95,
+    confidence: Annotated[float, Option(metavar="P", help="How sure each bound must be; 0.95 by default.")] = 0.95,
     fit_on: Annotated[str | None, Option(metavar="DATASET", help="Choose there, and try it on the others.")] = None,
     form: flags.Form = "table",
     **options: Any,
@@ -51,11 +51,13 @@ def _plan(
     terminal: Terminal,
     paths: Annotated[
         list[Path] | None,
-        Argument(metavar="[PATH...]", help="Runs to take as a pilot.", show_default=False, readable=False),
+        Argument(
+            metavar="[PATH...]", help="The PATHs hold runs to take as a pilot.", show_default=False, readable=False
+        ),
     ] = None,
     rate: Annotated[float | None, Option(metavar="P", help="Without a pilot: the baseline's rate.")] = None,
     difference: Annotated[float | None, Option(metavar="D", help="The difference to find, as in 0.1 or -0.1.")] = None,
-    power: Annotated[float, Option(metavar="P", help="The chance of finding it.")] = 0.8,
+    power: Annotated[float, Option(metavar="P", help="The chance of finding it; 0.8 by default.")] = 0.8,
     form: flags.Form = "table",
     **options: Any,
 ) -> None:
@@ -64,7 +66,7 @@ def _plan(
     terminal.answer(found, found.render(form))
 
 
-def _audit(terminal: Terminal, paths: flags.Paths, form: flags.Form = "table", **options: Any) -> None:
+def _audit(terminal: Terminal, paths: flags.Paths, form: flags.GatedForm = "table", **options: Any) -> None:
     """Check a judge against people's labels, and correct it."""
     if form == "junit" and "sample" in options:
         raise usage_error("--format junit lists gate checks, and --sample checks none")
@@ -73,14 +75,14 @@ def _audit(terminal: Terminal, paths: flags.Paths, form: flags.Form = "table", *
 
 
 LABELS = {
-    "labels": Flag(list[Path], "A sheet with its labels filled in. Repeatable.", "SHEET"),
+    "labels": Flag(list[Path], "A sheet with its labels filled in.", "SHEET"),
     "grader": Flag(str, "The grader to audit, where a run has several.", "NAME"),
 }
 _SHEET = {
     "sample": Flag(int, "Draw a blind sheet of so many items.", "N"),
-    "out": Flag(Path, "The sheet to write.", "FILE", ("--out", "-o")),
+    "out": Flag(Path, "The sheet to write. Also --out.", "FILE", ("--out", "-o")),
     "seed": Flag(int, "Draws another sample; 0 by default.", "N"),
-    "label_from": Flag(list[str], "A table's column of labels. Repeatable, one for each labeller.", "COLUMN"),
+    "label_from": Flag(list[str], "A table's column of one labeller's labels.", "COLUMN"),
 }
 
 
@@ -89,4 +91,4 @@ def add_to(app: typer.Typer) -> None:
     add_command(app, panel, "compare", _compare, flags.of_command("compare"))
     add_command(app, panel, "threshold", _threshold, flags.of_command("threshold"))
     add_command(app, panel, "plan", _plan, flags.of_command("plan"))
-    add_command(app, panel, "audit", _audit, {"Auditing": {**_SHEET, **LABELS}, **flags.of_command("audit")})
+    add_command(app, panel, "audit", _audit, {"Options": _SHEET | LABELS}, flags.of_command("audit"))

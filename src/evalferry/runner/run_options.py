@@ -32,15 +32,13 @@ MAX_CONCURRENCY = 1024
 @dataclass(kw_only=True)
 class RunOptions:
     model_name: str | None = option(Flag(str, "The model's name in the results.", "NAME"))
-    batch_size: int | None = option(Flag(int, "Conversations in each call: 1, or 32 where an API takes several.", "N"))
+    batch_size: int | None = option(Flag(int, "Samples in a call: 1, or 32 where an API takes many.", "N"))
     concurrency: int | None = option(Flag(int, "Calls at once: 1 for a function, 8 for an endpoint.", "N"))
     threshold: float = option(THRESHOLD, DEFAULT_THRESHOLD)
-    score: ScoreMode = option(
-        Flag(ScoreMode, "What 'score' holds: the model's number (the default), or 1 and 0."), "native"
-    )
+    score: ScoreMode = option(Flag(ScoreMode, "Write the model's number (default), or 1 and 0."), "native")
     raw: bool = option(Flag(bool, "Keep no reply, reason or server message.", names=("--no-raw",)), True)
     fresh: bool = option(Flag(bool, "Start over, whatever the journal holds."), False)
-    via: Via = option(Flag(Via, "guardbench goes through GuardBench's own benchmark()."), "evalferry")
+    via: Via = option(Flag(Via, "evalferry (default), or guardbench for its own loop.", "TOOL"), "evalferry")
 
     def __post_init__(self) -> None:
         check_choice("score", self.score, ScoreMode)
@@ -54,30 +52,30 @@ class RunOptions:
 
 @dataclass(kw_only=True)
 class EndpointOptions:
-    endpoint: str = option(Flag(str, "The whole address to post to.", "URL"), "")
-    model: str | None = option(Flag(str, "The model to ask for.", "NAME"))
+    endpoint: str = option(Flag(str, "Or the guardrail's whole address.", "URL"), "")
+    model: str | None = option(Flag(str, "The model to ask the endpoint for.", "NAME"))
     api: Api | None = option(Flag(Api, "moderations, chat, tei, classify or custom, if the URL does not tell.", "API"))
     api_key_env: str | None = option(Flag(str, "The environment variable that holds the key.", "VAR"))
     header: Mapping[str, str] | Iterable[str] | None = option(
-        Flag(list[str], "A header to send, with $VAR taken from the environment. Repeatable.", "'NAME: $VAR'")
+        Flag(list[str], "A header; $VAR comes from the environment.", "'NAME: $VAR'")
     )
     reply: Reply | None = option(Flag(Reply, "For chat: llama-guard, qwen3guard, granite, yes-no or json.", "FORM"))
-    content: Content | None = option(Flag(Content, "For chat: how a turn is sent, if --model does not tell."))
-    controversial: Controversial | None = option(Flag(Controversial, "For qwen3guard: unsafe by default."))
+    content: Content | None = option(Flag(Content, "For chat: how to send a turn."))
+    controversial: Controversial | None = option(
+        Flag(Controversial, "For qwen3guard: unsafe (default), safe or half.", "AS")
+    )
     system_prompt: str | None = option(Flag(str, "For chat: a system prompt.", "TEXT"))
     policy: PathLike | None = option(Flag(Path, "For chat: a file that holds the system prompt.", "FILE"))
-    unsafe_label: str | int | None = option(
-        Flag(str, "For tei, the unsafe class; for classify, its position from 0.", "L")
-    )
+    unsafe_label: str | int | None = option(Flag(str, "For tei, the unsafe class; for classify, its index.", "L"))
     ignore_category: Iterable[str] | None = option(
-        Flag(list[str], "For moderations: a category that is no harm, or none. Repeatable.", "NAME")
+        Flag(list[str], "For moderations: one to leave out, or none.", "NAME")
     )
-    request: object = option(Flag(str, "For custom: the request, with {text} or {messages} for the sample.", "JSON"))
-    score_at: str | None = option(Flag(str, "For custom: where the reply has the score, such as result.risk.", "PATH"))
+    request: object = option(Flag(str, "For custom: the request, with {text} or {messages}.", "JSON"))
+    score_at: str | None = option(Flag(str, "For custom: the score's path, such as result.risk.", "PATH"))
     turns: Turns = option(Flag(Turns, "Send all turns (the default), or only the last."), "all")
     extra: Mapping[str, Any] | str | None = option(Flag(str, "More fields for each request, as a JSON object.", "JSON"))
     timeout: float = option(Flag(float, "Seconds to wait for a reply; 120 by default.", "S"), 120)
-    retries: int = option(Flag(int, "Tries after the first, rate limits aside; 5 by default.", "N"), 5)
+    retries: int = option(Flag(int, "Tries after the first; 5 by default.", "N"), 5)
 
     def __post_init__(self) -> None:
         closed = {"api": Api, "reply": Reply, "content": Content, "controversial": Controversial, "turns": Turns}

@@ -9,7 +9,7 @@ from evalferry.evalport.timestamps import is_timestamp
 from evalferry.options import Flag, ScoreMode, check_choice, check_name, option
 
 # A source that honours it declares `missing: Iterable[object] = option(MISSING, ())`, and uses `sources.missing`.
-MISSING = Flag(list[str], "A value that means unscored, such as -1 or NA; * matches any text. Repeatable.", "VALUE")
+MISSING = Flag(list[str], "Take this as unscored; * is any text.", "VALUE")
 
 
 @dataclass(kw_only=True)
@@ -18,10 +18,10 @@ class DocumentOptions:
 
     suite_id: str | None = option(Flag(str, "The suite's id, where there is one suite.", "ID", scope="documents"))
     started_at: str | datetime | None = option(
-        Flag(str, "The start of runs that record none, as in 2026-01-15T10:00:00Z.", "TIME", scope="documents")
+        Flag(str, "For runs that record none: 2026-01-15T10:00:00Z.", "TIME", scope="documents")
     )
     score: ScoreMode = option(
-        Flag(ScoreMode, "What 'score' holds: the tool's own number (the default), or 1 and 0.", scope="documents"),
+        Flag(ScoreMode, "Write the tool's number (default), or 1 and 0.", scope="documents"),
         "native",
     )
 

@@ -13,14 +13,14 @@ AgentErrors = Literal["unscored", "clear"]
 
 @dataclass(kw_only=True)
 class Options(DocumentOptions):
-    per: Per = option(Flag(Per, "A result for each verdict (the default), or each session.", scope="rows"), "turn")
+    per: Per = option(Flag(Per, "a result for each; turn by default.", scope="rows"), "turn")
     flag_means: FlagMeans = option(FLAG_MEANS, "bad")
-    rubric_id: str | None = option(Flag(str, "The grader id for the judge's verdicts.", "ID"))
+    rubric_id: str | None = option(Flag(str, "the grader id for the judge's verdicts.", "ID"))
     agent_errors: AgentErrors = option(
-        Flag(AgentErrors, "What an unflagged session is if its agent failed; unscored by default."), "unscored"
+        Flag(AgentErrors, "a failed agent's unflagged session is unscored (default) or clear.", "AS"), "unscored"
     )
     lower_is_better: Iterable[str] = option(INVERT, ())
-    raw: bool = option(Flag(bool, "Leave out the judge's raw replies.", names=("--no-raw",), scope="documents"), True)
+    raw: bool = option(Flag(bool, "leave out the judge's raw replies.", names=("--no-raw",), scope="documents"), True)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -13,7 +13,7 @@ from evalferry.sources.shared_options import MISSING, DocumentOptions
 @dataclass(kw_only=True)
 class Options(DocumentOptions):
     threshold: float = option(THRESHOLD, DEFAULT_THRESHOLD)
-    datasets: PathLike | None = option(Flag(Path, "Where to look first for the datasets of score files.", "DIR"))
+    datasets: PathLike | None = option(Flag(Path, "where the score files' datasets are.", "DIR"))
     lower_is_better: Iterable[str] = option(INVERT, ())
     missing: Iterable[object] = option(MISSING, ())
 

@@ -11,10 +11,10 @@ from evalferry.sources.shared_options import MISSING, DocumentOptions
 @dataclass(kw_only=True)
 class Options(DocumentOptions):
     pass_at: Mapping[str, float] | Iterable[str] = option(
-        Flag(list[str], "A scorer's pass mark: X itself passes. Repeatable.", "GRADER=X"), ()
+        Flag(list[str], "a scorer's pass mark; X passes.", "GRADER=X"), ()
     )
     lower_is_better: Iterable[str] = option(
-        Flag(list[str], "A scorer whose low values pass, false among them. Repeatable.", "GRADER", scope="rows"), ()
+        Flag(list[str], "A scorer whose low values pass, false among them.", "GRADER", scope="rows"), ()
     )
     unsafe_values: Iterable[object] = option(UNSAFE_VALUES, ())  # --positive: these pass
     safe_values: Iterable[object] = option(SAFE_VALUES, ())  # --negative: these fail
