@@ -327,3 +327,22 @@ def test_a_mistyped_gate_or_option_is_wrong_usage(options):
 def test_an_option_without_effect_is_warned_of(option):
     assert "NO_EFFECT" in cli("compare", EXAMPLES / "guardbench", *option).stderr
     assert "NO_EFFECT" not in cli("compare", EXAMPLES, *option).stderr
+
+
+@pytest.mark.allows("SMALL_SAMPLE")
+def test_the_baseline_may_be_a_path_that_holds_one_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder, score in (("old", 0.9), ("new", 0.1)):
+        guard_tree(tmp_path / folder, samples([0, 1] * 20), {"m": [0.1, score] * 20})
+    (file,) = (tmp_path / "old").rglob("m.json")
+    for path in ("old", "./old/", file):
+        assert [one["baseline"] for one in compared("old", "new", "--baseline", path).values()] == ["m (old)"]
+    assert "no run is called" in cli("compare", "old", "new", "--baseline", ".").stderr
+
+
+@pytest.mark.allows("SMALL_SAMPLE")
+def test_a_label_wins_over_a_folder_of_its_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder, model in (("a", "b"), ("b", "a")):
+        guard_tree(tmp_path / folder, samples([0, 1] * 20), {model: [0.1, 0.9] * 20})
+    assert [one["baseline"] for one in compared("a", "b", "--baseline", "a").values()] == ["a"]

@@ -93,6 +93,13 @@ def shown_factors(run: Run, table: Sequence[Run]) -> dict[str, str]:
     }
 
 
+def label_at(path: str, runs: Sequence[Run]) -> str | None:
+    """The label of the runs that were read from this file or folder, if they have just one."""
+    place = os.path.abspath(path)
+    labels = {run.label for run in runs if PurePath(os.path.abspath(run.origin)).is_relative_to(place)}
+    return labels.pop() if len(labels) == 1 else None
+
+
 def label_now(label: str, runs: Sequence[Run]) -> str:
     """The current label of the run that an earlier release labelled so; otherwise the label unchanged."""
 

@@ -15,6 +15,7 @@ from evalferry.analysis.groups import grouped, label_now, may_span_versions
 from evalferry.analysis.option_parsers import CHANGED
 from evalferry.analysis.pools import pooled, pools_of
 from evalferry.analysis.request import EVERY_MODEL, Request
+from evalferry.analysis.run_labels import label_at
 from evalferry.analysis.traffic import weights_of
 from evalferry.analysis.twins import Twins, factor_and_value, twins_in
 from evalferry.analysis.worst_case import worst_cases
@@ -124,7 +125,7 @@ def tables_of(
     groups = grouped(runs, pair_by, across_versions=across_versions)
     named = [run for _, members in groups for run in members]
     labels = list(dict.fromkeys(run.label for run in named))
-    request.baseline = request.baseline and label_now(request.baseline, named)
+    request.baseline = request.baseline and _baseline_label(request.baseline, request, named)
     request.thresholds = {label_now(label, named): value for label, value in request.thresholds.items()}
     for label in request.thresholds.keys() - {EVERY_MODEL, *labels}:
         raise error("NO_SUCH_RUN", f"--threshold: no run is called {show(label)}; there are {_some(labels)}")
@@ -159,6 +160,15 @@ def tables_of(
         for table, values in _columns(tables, request.cluster, "--cluster"):
             table.cluster, table.cluster_names = _clusters(values, request.cluster, table.name)
     return tables
+
+
+def _baseline_label(given: str, request: Request, runs: Sequence[Run]) -> str:
+    """A path stands for the one run that it holds, but only where the text can't be a label or KEY=VALUE."""
+    label = label_now(given, runs)
+    is_made_later = request.by or request.worst_over or label in request.combine
+    if is_made_later or "=" in label or any(run.label == label for run in runs):
+        return label
+    return label_at(given, runs) or label
 
 
 def _weigh(table: Table, key: str | None) -> None:

@@ -1,5 +1,6 @@
 """From the inputs of a question to its tables of aligned runs."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -72,7 +73,7 @@ def _check_baseline(loader: Loader, request: Request) -> None:
     baseline = request.baseline
     if baseline is None or "=" in baseline or request.by or request.worst_over or request.together:
         return
-    if baseline in request.combine:
+    if baseline in request.combine or os.path.exists(str(baseline)):
         return
     labels = loader.labels()
     if labels and not any(baseline == label or str(baseline).startswith(f"{label} ") for label in labels):
