@@ -99,3 +99,23 @@ def test_editing_weights_is_no_quiet_way_to_pass(reweighed):
     assert answer.comparisons[0].changes.reweighted == 16
     assert "With the old weights, --min recall=0.9 would have failed" in answer.verdict[1]
     assert "Figures are weighted by weight." in answer.verdict
+
+
+@pytest.mark.parametrize(
+    ("size", "metric", "cause"),
+    [
+        (400, "recall_at_fpr", "weights that are worth only 2 unsafe samples"),
+        (400, "recall", "only 2 cases' worth of weight"),
+        (16, "recall", "only 8 unsafe samples"),
+        (20, "brier", "only 20 scores"),
+        (20, "f1", "only 10 safe samples"),
+    ],
+)
+def test_a_small_sample_is_called_weighted_only_if_its_count_is(size, metric, cause):
+    """Half the samples are unsafe, and two of those hold nearly all of that class's weight."""
+    label = [at % 2 for at in range(size)]
+    score = [0.35 * unsafe + at % 7 / 11 for at, unsafe in enumerate(label)]
+    weight = [10_000 if at in (1, 3) else 1 for at in range(size)]
+    table = {"id": range(size), "label": label, "score": score, "weight": weight}
+    found = evalferry.compare(table, weight="weight", metric=metric, at_fpr=0.2)
+    assert found.comparisons[0].runs[0].rough_because[metric] == cause

@@ -56,22 +56,25 @@ def is_in_few_clusters(shares: Floats, cluster: Ints) -> bool:
     return len(np.unique(cluster)) < 2 * _FEW_EVENTS or 0 < min(with_events, with_others) < _FEW_EVENTS
 
 
-def rough_mean(values: Floats, items: str = "scores") -> str | None:
+def rough_mean(values: Floats, items: str = "scores", *, is_weighted: bool = False) -> str | None:
     """Whether the values are too few for their skewness, or all equal, so that the mean's interval is unreliable.
 
     This is Cochran's rule, as Sugden, Smith and Jones (2000) give it.
     """
     if len(values) < _FEW_VALUES:
         return _only(len(values), items)
+    items = f"weighted {items}" if is_weighted else items
     if values.min() == values.max():
         return f"{items} that are all alike"
     return f"skewed {items}" if len(values) < _FEW_VALUES + 25 * skewness(values) ** 2 else None
 
 
-def rough_operating_point(safe: int, unsafe: int, target: float) -> str | None:
+def rough_operating_point(safe: int, unsafe: int, target: float, *, is_weighted: bool = False) -> str | None:
+    """With weights, the counts are what the classes are worth in equally weighted samples."""
+    opening = "weights that are worth " if is_weighted else ""
     if safe * target < _FEW_MISTAKES:
-        return _only(int(safe * target), "false alarms") + " to set the threshold by"
-    return _only(unsafe, "unsafe samples") if unsafe < _FEW_OF_A_CLASS else None
+        return opening + _only(int(safe * target), "false alarms") + " to set the threshold by"
+    return opening + _only(unsafe, "unsafe samples") if unsafe < _FEW_OF_A_CLASS else None
 
 
 def _only(count: int, things: str) -> str:

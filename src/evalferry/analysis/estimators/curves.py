@@ -194,7 +194,8 @@ class OperatingPoints(_OfScores):
             return Found()
         value, _, draws = self._draws(run, self._shared(run, run))
         found = bootstrap.around(value, draws).hull(Rate(value, unsafe).estimate())
-        rough = rough_operating_point(safe, unsafe, self._target) or self._few_clusters()
+        is_weighted = self.table.weight is not None
+        rough = rough_operating_point(safe, unsafe, self._target, is_weighted=is_weighted) or self._few_clusters()
         return Found(*found, self._bounds(run, value, self._recall), rough)
 
     def interval_method(self, run: Run) -> str:

@@ -31,17 +31,23 @@ class Shares(Estimator):
             return "ones", "zeros"
         return ("failures", "passes") if counted.endswith("failed") else ("passes", "failures")
 
+    def _too_few(self, sample: Sample, rate: float) -> str | None:
+        """Why the cases, counted without their weights, are too few for this rate's interval."""
+        items = f"{({0: 'safe ', 1: 'unsafe ', None: ''})[self.metric.among]}{self.table.cases.unit}s"
+        rough = rough_share(rate, sample.size, items, self._outcomes)
+        if sample.attempts is None:
+            return rough
+        # Its events are attempts, so they can't be counted in cases.
+        few = f"few {self._outcomes[rate > 0.5]} in {sample.size:,} {items}" if rough else None
+        return rough_clusters(sample.size, items) or few
+
     def estimate(self, run: Run, with_interval: bool) -> Found:
         sample = self.sample(run)
         size, bounds = sample.size, sample.bounds(self.scale)
         if not size:
             return Found(bounds=bounds)
         found = sample.rate()
-        items = f"{({0: 'safe ', 1: 'unsafe ', None: ''})[self.metric.among]}{self.table.cases.unit}s"
-        rough = rough_share(found.value, size, items, self._outcomes)
-        if sample.attempts is not None:  # its events are attempts, so they can't be counted in cases
-            few = f"few {self._outcomes[found.value > 0.5]} in {size:,} {items}" if rough else None
-            rough = rough_clusters(size, items) or few
+        rough = self._too_few(sample, found.value)
         if spread := sample.spread():
             found = widened_if_rare(spread.rate(found.value, sample.attempt_count)).hull(found)
             if not rough and is_in_few_clusters(sample.values, np.asarray(sample.cluster)[sample.scored]):

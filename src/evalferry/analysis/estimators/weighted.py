@@ -18,7 +18,7 @@ from evalferry.stats.correction import p_from
 from evalferry.stats.intervals import Interval, cautious_correlation, difference
 from evalferry.stats.limits import widened_if_rare
 from evalferry.stats.mean_intervals import mean_interval
-from evalferry.stats.small_samples import rough_cells, rough_clusters, rough_mean, rough_share, rough_weighted_cells
+from evalferry.stats.small_samples import rough_cells, rough_clusters, rough_mean, rough_weighted_cells
 from evalferry.stats.weights import cell_draws, effective_size
 
 _WORTH = "cases' worth of weight"
@@ -69,10 +69,9 @@ class WeightedMeans(Means):
             return Found(bounds=bounds)
         found, size = self._interval(sample), effective_size(_weights(sample))
         if self._is_rate:
-            plain = rough_share(float(sample.values.mean()), sample.size, f"{self.table.cases.unit}s", self._outcomes)
-            rough = plain or rough_clusters(size, _WORTH)
+            rough = self._too_few(sample, float(sample.values.mean())) or rough_clusters(size, _WORTH)
         else:
-            rough = rough_mean(_linearised(sample), "weighted scores")
+            rough = rough_mean(_linearised(sample), is_weighted=True)
         if spread := sample.spread():
             wide = widened_if_rare(spread.rate(found.value, math.inf)) if self._is_rate else spread.around(found.value)
             found = found.hull(wide).within(*self.scale if self._is_rate or self._is_unit else self.metric.bounds)
@@ -131,8 +130,8 @@ class WeightedCells(Cells):
         wide = spread.rate(value, math.inf) if self.metric.bounds[0] == 0 else spread.around(value)
         found = wide.hull(bootstrap.around(value, self._formula(*draws))).within(*self.metric.bounds)
         rough = rough_cells(Confusion(*(round(share.sum()) for share in shares)))
-        worths = (effective_size(np.asarray(sample.weight)[mask]) for mask in self._classes(sample))
-        rough = rough or rough_weighted_cells(*worths)
+        unsafe, safe = (effective_size(np.asarray(sample.weight)[mask]) for mask in self._classes(sample))
+        rough = rough or rough_weighted_cells(unsafe, safe)
         rough = rough or rough_clusters(spread.effective, _WORTH if sample.cluster is None else _WORTH_OF_CLUSTERS)
         return Found(*found, bounds, rough, spread)
 
