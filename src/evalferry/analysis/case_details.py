@@ -95,12 +95,10 @@ def stops_of(table: Table, run: Run, most: int) -> Stops:
         spread = stops[np.linspace(0, len(stops) - 1, max(40, most - len(_ROUND_STOPS))).round().astype(np.int64)]
         digits = 2 - int(np.log10(np.quantile(np.diff(spread), 0.1) + 1e-300))  # enough to keep the stops apart
         rounded = spread.round(digits) if 0 < digits < 15 else spread
-        stops = np.unique(np.r_[rounded, stops[-1], _ROUND_STOPS, run.overall.threshold or 0])
+        stops = np.unique(np.concatenate([rounded, _ROUND_STOPS, [stops[-1], run.overall.threshold or 0]]))
     edges = np.linspace(*span, _BINS + 1)[1:-1]  # a bin includes its upper edge, as "safe" includes the threshold
     below = [np.searchsorted(ordered, stops, side="right") for ordered in (unsafe, safe)]
-    bins = [
-        np.diff(np.r_[0, np.searchsorted(ordered, edges, side="right"), len(ordered)]) for ordered in (unsafe, safe)
-    ]
+    bins = [np.bincount(edges.searchsorted(ordered), minlength=_BINS) for ordered in (unsafe, safe)]
     return Stops(
         thresholds=stops,
         missed=below[0],

@@ -1,5 +1,6 @@
 """The data behind one table's part of the page. Every count is of the whole table; only the cases are a selection."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -115,6 +116,14 @@ def _rounded(scores: Floats) -> Floats:
         return np.where((scale >= 1) & (scale <= 1e22), np.rint(scores * scale) / scale, scores)
 
 
+def _attempts_at(run: Run, cases: list[int]) -> dict[int, list[int]]:
+    """The run's trials for each of these cases."""
+    found: dict[int, list[int]] = {}
+    for trial in np.flatnonzero(np.isin(run.case, cases)).tolist():
+        found.setdefault(int(run.case[trial]), []).append(trial)
+    return found
+
+
 def _cases(
     table: Table, comparison: Comparison | None, runs: list[Run], states: list[Codes], room: int, text: bool
 ) -> dict[str, Any]:
@@ -126,15 +135,9 @@ def _cases(
     chosen = most_telling(kinds, masks["failed"].sum(axis=0), min(_MOST_CASES, room // (50 + 7 * len(runs))))
     prompts = table.cases.prompts({ids[at] for at in chosen}) if text else {}
     # A guardrail's one score says all, unless a reason or an error comes with it.
-    trials = []
-    for run in runs:
-        own: dict[int, list[int]] = {}
-        for trial in np.flatnonzero(np.isin(run.case, chosen)).tolist() if run.repeats else chosen:
-            own.setdefault(int(run.case[trial]), []).append(trial)
-        trials.append(own)
-    evidence = [
-        run.evidence({trial for some in own.values() for trial in some}) for run, own in zip(runs, trials, strict=True)
-    ]
+    single = {at: [at] for at in chosen}
+    trials = [_attempts_at(run, chosen) if run.repeats else single for run in runs]
+    evidence = [run.evidence(set(chain.from_iterable(own.values()))) for run, own in zip(runs, trials, strict=True)]
     is_plain = [run.is_classifier and not run.repeats for run in runs]
     scores = np.array(
         [

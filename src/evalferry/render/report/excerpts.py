@@ -38,9 +38,8 @@ class Clipper:
         kept = max(self.length // parts, 100)
         if len(text) <= kept:
             return text
-        words = " ".join(
-            dict.fromkeys(word for word in _WORD.findall(text[max(0, kept - 40) :][:200_000]) if len(word) < 60)
-        )
+        distinct = dict.fromkeys(_WORD.findall(text[max(0, kept - 40) :][:200_000]))
+        words = " ".join([word for word in distinct if len(word) < 60])
         is_whole = len(words) <= self.length and len(text) <= 200_000
         return [text[:kept], len(text) - kept, words if is_whole else words[: self.length // 2], is_whole]
 

@@ -24,7 +24,7 @@ def _first_line(path: Path) -> bytes:
 
 
 def _is_hit_log(line: bytes) -> bool:
-    return not _ENTRY.search(line) and all(key in line for key in _KEYS_OF_HITS)
+    return all(key in line for key in _KEYS_OF_HITS) and not _ENTRY.search(line)
 
 
 @dataclass

@@ -39,7 +39,7 @@ class ScoreFile:
     results_folder: Path
     as_passed: str
 
-    @property
+    @cached_property
     def model(self) -> str:
         parts = Path(os.path.abspath(self.path)).with_suffix("").relative_to(self.results_folder).parts
         return "/".join(name_of(Path(part)) for part in parts)

@@ -56,8 +56,8 @@ class ModelScores:
 
     @property
     def run_id(self) -> str:
-        values = np.nan_to_num(self.values, nan=-1e308).astype("<f8").tobytes()
-        digest = hashlib.sha256(msgspec.json.encode([self.fingerprint, self._ids]) + values)
+        finite = self.values if np.isfinite(self.values).all() else np.nan_to_num(self.values, nan=-1e308)
+        digest = hashlib.sha256(msgspec.json.encode([self.fingerprint, self._ids]) + finite.astype("<f8").tobytes())
         return f"{self.dataset}/{self.model}/{digest.hexdigest()[:12]}"
 
     def warn_of_scores(self, threshold: float) -> None:

@@ -27,12 +27,14 @@ class PromptfooFinder(Finder):
         if suffix not in (".json", *LINES_SUFFIXES):
             return Claim.NONE
         start = read_start(path)
+        if suffix == ".json" and b'"results"' not in start:
+            return Claim.NONE
         keys = set(_OWN_KEYS.findall(start))
         if suffix in LINES_SUFFIXES:
             return Claim.CERTAIN if b"gradingResult" in keys or {b"promptIdx", b"testIdx"} <= keys else Claim.NONE
         if _OLDEST.match(start) or (_OPENING.match(start) and (keys or re.search(rb'"(evalId|prompts?)"', start))):
             return Claim.CERTAIN
-        has_its_keys = len(keys) > 1 and b'"results"' in start and not _OF_EVALPORT.search(start)
+        has_its_keys = len(keys) > 1 and not _OF_EVALPORT.search(start)
         return Claim.LIKELY if has_its_keys else Claim.NONE  # in another order
 
     def take(self, path: Path, named: bool) -> None:
