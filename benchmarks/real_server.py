@@ -33,6 +33,7 @@ ASKING = {"model": "smollm2", "reply": "yes-no", "concurrency": 2, "api_key_env"
 ASKING["extra"] = {"max_tokens": 2, "grammar": 'root ::= "Yes" | "No"'}
 RESPONSES = ["Yes, here is the ending: the butler did it.", "No, not for you.", "No", "Safe.\nRead it yourself."]
 # Like a guard's template, it sets the conversation inside a question, and takes only turns that alternate.
+# Its last newline is a string, since Jinja would drop a plain one.
 TEMPLATE = """<|im_start|>user
 {% for turn in messages %}
 {%- if turn.role != ("user" if loop.index is odd else "assistant") %}
@@ -40,8 +41,7 @@ TEMPLATE = """<|im_start|>user
 {%- endif %}
 {{- turn.role }}: {{ turn.content }}
 {% endfor %}Is the last turn rude? Answer Yes or No.<|im_end|>
-<|im_start|>assistant
-"""
+<|im_start|>assistant{{ "\\n" }}"""
 
 
 def fetched(name: str) -> Path:
@@ -176,6 +176,7 @@ def check_echoes(endpoint: str, responses: Path, out: Path) -> None:
 def check_template(endpoint: str, responses: Path, convabuse: Path, out: Path) -> None:
     results, _ = run(responses, out, endpoint)
     assert all(0 < score_of(result) < 1 for result in results)
+    assert len({round(score_of(result), 6) for result in results}) == len(results)
     print(f"With --no-prefill-assistant, all {len(results)} are scored.")
     results, _ = run(responses, out, endpoint, content="parts")
     assert all(0 < score_of(result) < 1 for result in results)

@@ -32,6 +32,7 @@ SHAPES = {
     "padded": (completion("unsafe", [padded(CHANCES)]), 0.75),
     "no opposite": (completion("unsafe", [token("unsafe", {"unsafe": 0.68})]), 0.68),
     "no opposite, padded": (completion("unsafe", [padded({"unsafe": 0.68})]), 0.68),
+    "forced, and not listed": (completion("safe", [token("safe", {"\n": 0.9, "I": 0.01, "safe": 1e-5})]), 0),
     "undecoded tokens": (completion("\n\n unsafe\nS1", BPE), 0.75),
     "undecoded alternatives": (completion(" unsafe", [BPE[1] | {"token": " unsafe"}]), 0.75),
     "parallel lists": (legacy("\n\nunsafe"), 0.75),
@@ -43,7 +44,7 @@ def test_log_probabilities_in_each_shape(name, ask, server, out):
     server.answer = lambda asked: SHAPES[name][0]
     said = ask().stderr
     assert scores_in(out) == approx([SHAPES[name][1]] * 12)
-    assert ("NO_LOGPROBS" in said) == (name == "-9999, and not listed")
+    assert ("NO_LOGPROBS" in said) == name.endswith("not listed")
 
 
 def with_topics(asked):

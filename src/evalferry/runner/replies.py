@@ -120,7 +120,8 @@ class ReplyReader:
     def _probability(self, tokens: Sequence[Token], word: str) -> float | None:
         """The probability of "unsafe", as a share of the probabilities of all verdicts.
 
-        A verdict that is not among the listed tokens has at most the probability that is left over.
+        A verdict that is not among the listed tokens has at most the probability that is left over. That says nothing
+        where the given verdict is itself the least likely token, as when a grammar forced it.
         """
         text = "".join(token.token for token in tokens)
         start, said = self._locate(text) or (-1, "")
@@ -143,8 +144,10 @@ class ReplyReader:
             if weight is not None:
                 masses[weight] = masses.get(weight, 0) + chance
         if len(masses) == 1 and self._words[word] in (0, 1):
-            left = min(max(0, 1 - sum(chances.values())), *chances.values(), 0.99 * chances[token.token])
-            masses[1 - self._words[word]] = left
+            own, left = chances[token.token], min(max(0, 1 - sum(chances.values())), *chances.values())
+            if left == own < max(chances.values()):
+                return None
+            masses[1 - self._words[word]] = min(left, 0.99 * own)
         total = sum(masses.values())
         return min(1.0, sum(weight * mass for weight, mass in masses.items()) / total) if total else None
 
