@@ -1,9 +1,11 @@
 """`evalferry.import_`: EvalPort back to the tools' files."""
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from evalferry.diagnostics import carrying_on, current_log, error, public, warn
+from evalferry.evalport.streams import load_sparingly
 from evalferry.files.output import Destination, Output, Written
 from evalferry.options import ImportOptions, PathLike, Roles, SystemTurns, spelled
 from evalferry.sources.discovery import Inputs, find
@@ -39,6 +41,8 @@ def import_(
     restorers = [kind.restorer(destination, options) for kind in SOURCES if kind.restorer]
     written: list[Written] = []
     for file in sorted(found.documents, key=lambda file: file.kind != "suite"):
+        if file.path:
+            file.load = partial(load_sparingly, file.path)
         with carrying_on(file.origin):
             if file.kind == "suite":
                 suite = file.suite()

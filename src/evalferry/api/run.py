@@ -11,7 +11,7 @@ from evalferry.evalport.document_type import YAML_SUFFIXES
 from evalferry.evalport.model import SuiteStream
 from evalferry.evalport.reader import suite_from
 from evalferry.evalport.reserved import DERIVED_FROM, reserved
-from evalferry.evalport.streams import load_suite_sparingly
+from evalferry.evalport.streams import load_sparingly
 from evalferry.evalport.suite_match import RESULTS_SUFFIX, SUITE_FILE
 from evalferry.evalport.writer import save
 from evalferry.files.jsontext import read_start
@@ -125,7 +125,7 @@ def _suites(given: Inputs, of_tables: dict[str, Any], inputs: list[Path]) -> Ite
     suites = [file.suite() for file in documents if file.path is None]
     for path in {path.resolve(): path for path in [*files, *(file.path for file in documents if file.path)]}.values():
         with carrying_on(path):
-            suites.append(suite_from(load_suite_sparingly(path), str(path), path.parent))
+            suites.append(suite_from(load_sparingly(path), str(path), path.parent))
             inputs += filter(None, [path, suites[-1].cases_file])
     ids = {suite.head.id for suite in suites}
     for suite in suites:

@@ -16,7 +16,7 @@ from evalferry.evalport.checks.faults import FaultLog, Locate, Place
 from evalferry.evalport.checks.rules import CaseRules, ResultRules
 from evalferry.evalport.document_type import YAML_SUFFIXES
 from evalferry.evalport.model import Metadata, Result, ResultSet, Suite, TestCase
-from evalferry.files.jsonscan import ListOnDisk, scan_object
+from evalferry.files.jsonscan import ListOnDisk, ListText, scan_object
 from evalferry.files.jsontext import (
     WrongShape,
     check_encoding,
@@ -41,7 +41,7 @@ _KnownMembers: Any = msgspec.defstruct(
     forbid_unknown_fields=True,
 )
 Mend = Callable[[Any, Place], Any]
-Unchecked = Iterator[tuple[Sequence[Any], Locate]]
+Unchecked = Iterator[tuple[Sequence[Any] | ListText, Locate]]
 
 
 def load(path: Path) -> Any:
@@ -52,10 +52,10 @@ def load(path: Path) -> Any:
     return parse_document(read_bytes(path), path)
 
 
-def load_suite_sparingly(path: Path) -> Any:
-    """As `load`, but the cases of a large JSON file stay on the disk until they are asked for."""
+def load_sparingly(path: Path) -> Any:
+    """As `load`, but the cases or results of a large JSON file stay on the disk until they are asked for."""
     is_large = path.suffix.lower() == ".json" and path.is_file() and path.stat().st_size > _LARGE_BYTES
-    return (scan_object(path, "test_cases") if is_large else None) or load(path)
+    return (scan_object(path, _LISTS) if is_large else None) or load(path)
 
 
 def parse_document(data: bytes, file: File) -> Any:
@@ -172,14 +172,14 @@ def _listed(fields: Metadata, key: str, root: Place, findings: FaultLog) -> Unch
     elif not items:
         findings.error(place, "MIN_ITEMS", "is empty; expected at least one item")
     else:
-        step = min(_BATCH, items.in_a_window) if isinstance(items, ListOnDisk) else _BATCH
-        for start in range(0, len(items), step):
+        in_memory = ((start, items[start : start + _BATCH]) for start in range(0, len(items), _BATCH))
+        for start, some in items.texts() if isinstance(items, ListOnDisk) else in_memory:
             progress.advance(f"reading {root.file}", start, len(items))
 
             def locate(index: int, start: int = start) -> Place:
                 return place / (start + index)
 
-            yield items[start : start + step], locate
+            yield some, locate
 
 
 def _cases_file(name: str, folder: Path | None, place: Place, findings: FaultLog) -> Path | None:

@@ -14,7 +14,7 @@ from evalferry.evalport.checks.faults import Place
 from evalferry.evalport.checks.validator import Checkup
 from evalferry.evalport.document_type import holds_cases, sniff
 from evalferry.evalport.model import DocumentType, ResultSet
-from evalferry.evalport.streams import case_lines, cases_in, load, parse_document
+from evalferry.evalport.streams import case_lines, cases_in, load_sparingly, parse_document
 from evalferry.evalport.suite_match import suites_for
 from evalferry.files.folders import walk
 
@@ -63,7 +63,7 @@ class Batch:
                     checkup.type, value = "testcase", _CHECKED
                     checkup.test_cases(case_lines(source, checkup.findings))
                 else:
-                    value, folder = load(source), source.parent
+                    value, folder = load_sparingly(source), source.parent
             if value is not _CHECKED:
                 checkup.document(value, folder, lambda head: self._suite_for(head, checkup))
         if checkup.cases_file:

@@ -10,6 +10,7 @@ from evalferry.evalport.checks.rules import check_timestamp, check_version, vers
 from evalferry.evalport.checks.shape import ShapeChecker
 from evalferry.evalport.model import Metadata, Result, ResultSet, Suite, TestCase
 from evalferry.evalport.strictjson import strict_json
+from evalferry.files.jsonscan import ListText
 from evalferry.files.jsontext import parse_json
 
 Item = TypeVar("Item", TestCase, Result)
@@ -45,14 +46,15 @@ class ItemChecker(Generic[Item]):
         self._shaper = shape_checker
         self._mend = mend
 
-    def typed(self, items: Sequence[Any], locate: Locate) -> list[Item]:
+    def typed(self, items: Sequence[Any] | ListText, locate: Locate) -> list[Item]:
         """The items as model objects. They must be all undecoded JSON (`msgspec.Raw`), or all plain data."""
-        if items and isinstance(items[0], msgspec.Raw):
-            try:
-                return self._decoder.decode(b"[%b]" % b",".join(items))
-            except (msgspec.MsgspecError, UnicodeDecodeError):
-                return [self._one(item, index, locate) for index, item in enumerate(items)]
-        return [self._walk(item, locate(index)) for index, item in enumerate(items)]
+        if not isinstance(items, ListText) and not (items and isinstance(items[0], msgspec.Raw)):
+            return [self._walk(item, locate(index)) for index, item in enumerate(items)]
+        try:
+            return self._decoder.decode(items.text if isinstance(items, ListText) else b"[%b]" % b",".join(items))
+        except (msgspec.MsgspecError, UnicodeDecodeError):
+            undecoded = items.items() if isinstance(items, ListText) else items
+            return [self._one(item, index, locate) for index, item in enumerate(undecoded)]
 
     def _one(self, item: msgspec.Raw, index: int, locate: Locate) -> Item:
         try:
