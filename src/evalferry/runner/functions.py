@@ -128,7 +128,7 @@ class FunctionGuard(Guard):
             return None
         started = time.perf_counter()
         returned = self._function(conversations=conversations)
-        if inspect.isawaitable(returned):  # a plain wrapper around an async function
+        if type(returned) is not list and inspect.isawaitable(returned):  # a plain wrapper around an async function
             returned = loop.run(_awaited(returned))
         return self._verdicts(returned, len(conversations), started)
 
@@ -142,6 +142,9 @@ class FunctionGuard(Guard):
 
         The check is needed because GuardBench would pair surplus scores with the wrong samples, and fail on an array.
         """
+        if _are_plain_scores(returned) and len(returned) == expected:
+            milliseconds = round(1000 * (time.perf_counter() - started))
+            return [Verdict(score, milliseconds=milliseconds, batch_size=expected) for score in returned]
         answers = plain(list(returned) if isinstance(returned, Iterator) else returned)
         milliseconds = round(1000 * (time.perf_counter() - started))
         if not isinstance(answers, list):
@@ -170,6 +173,11 @@ class FunctionGuard(Guard):
             verdict.categories = [mend_text(str(category)) for category in listed]
         verdict.reason = mend_text(str(more["reason"])) if more.get("reason") else None
         return verdict
+
+
+def _are_plain_scores(returned: object) -> bool:
+    """Whether it is a list of Python's own finite floats, which need no converting."""
+    return type(returned) is list and set(map(type, returned)) == {float} and math.isfinite(sum(returned))
 
 
 def _loaded_from(reference: str) -> object:

@@ -20,6 +20,7 @@ from evalferry.sources.guardbench.scorefile import without_repeats
 from evalferry.sources.guardrail import keys
 from evalferry.sources.guardrail.rows import RowMaker, original_id
 from evalferry.sources.guardrail.score_results import Scores
+from evalferry.sources.guardrail.suites import EMPTY_ID
 
 
 class Restorer:
@@ -42,13 +43,12 @@ class Restorer:
 
     def take_result_set(self, run: ResultStream) -> list[Written] | None:
         metadata = run.head.metadata or {}
-        results = run.results()
-        first = next(results)
-        if not any(graded.grader_id == keys.GUARDRAIL_GRADER for graded in first.grader_results):
+        batches = filter(None, run.batches())
+        first = next(batches)
+        if not any(graded.grader_id == keys.GUARDRAIL_GRADER for graded in first[0].grader_results):
             return None
-        scores: Scores = without_repeats(
-            [_score(one, metadata, run.origin) for one in chain([first], results)], run.origin
-        )
+        pairs = [pair for batch in chain([first], batches) for pair in _scores(batch, metadata, run.origin)]
+        scores: Scores = without_repeats(pairs, run.origin)
         model = run.head.model or run.head.run_id
         if run.head.model is None:
             warn("NO_MODEL", f"no provider.model is given; the score file is named {show(model)}", run.origin)
@@ -63,7 +63,9 @@ class Restorer:
         if written_as != model:
             warn("RENAMED", f"the model {show(model)} is written as {show(written_as)}", run.origin)
         with self._to.output.open(path) as file:
-            file.write(json.dumps(scores, indent=2, ensure_ascii=False).encode())
+            # The same text as with indent=2, for which Python has no encoder in C.
+            members = json.dumps(scores, separators=(",\n  ", ": "), ensure_ascii=False)[1:-1]
+            file.write(f"{{\n  {members}\n}}".encode())
         return [Written(path=path, kind="scores", name=model, count=len(scores))]
 
     def _alias(self, name: str, owner: object) -> str:
@@ -92,6 +94,19 @@ class Restorer:
             / "results"
             / (as_passed if as_passed and folder_name(as_passed) == folder_name(alias) else alias)
         )
+
+
+def _scores(results: list[Result], of_run: Metadata, origin: str | None) -> list[tuple[str, float | None]]:
+    """Each result's id and score. In the usual batch of an export, the scores stand as they are."""
+    plain = [
+        (result.test_case_id, graded.score)
+        for result in results
+        if len(result.grader_results) == 1 and result.error is msgspec.UNSET and result.test_case_id != EMPTY_ID
+        if (graded := result.grader_results[0]).grader_id == keys.GUARDRAIL_GRADER and not graded.metadata
+    ]
+    if SCORE_MODE in of_run and len(plain) == len(results):
+        return plain
+    return [_score(result, of_run, origin) for result in results]
 
 
 def _score(result: Result, of_run: Metadata, origin: str | None) -> tuple[str, float | None]:

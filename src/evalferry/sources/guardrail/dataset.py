@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -102,6 +103,26 @@ def batches_of(rows: Iterable[Any], origin: str) -> Iterator[Batch]:
     numbered = enumerate(rows, 1)
     while some := list(islice(numbered, _ROWS_PER_BATCH)):
         yield _mend_rows(some, origin)
+
+
+def batches_of_made_rows(batches: Iterable[list[Metadata]], origin: str) -> Iterator[Batch]:
+    """As `batches_of`, for rows that were made from a suite's cases. Only a batch with a fault is read row by row."""
+    first = 1
+    for rows in batches:
+        lines = range(first, first + len(rows))
+        yield _convert_clean(rows, lines) or _mend_rows(list(zip(lines, rows, strict=True)), origin)
+        first = lines.stop
+
+
+def _convert_clean(rows: list[Metadata], lines: range) -> Batch | None:
+    """Converts rows by a fast path; None if they have anything to report."""
+    with suppress(msgspec.ValidationError, UnicodeEncodeError):
+        samples = msgspec.convert(rows, list[_BareSample])
+        _ENCODER.encode(samples)  # which refuses a lone surrogate
+        return Batch(samples, lines)
+    with suppress(msgspec.ValidationError):
+        return _split_extras(rows, lines) if is_strict(rows) else None
+    return None
 
 
 def _decode_clean(block: bytes, lines: range) -> Batch | None:

@@ -33,6 +33,14 @@ class Labeller:
     def label(self, case: TestCase, position: int) -> bool:
         return self._own_label(case, position) if self._key is None else self._label_from(case, self._key)
 
+    def plain_labels(self, cases: list[TestCase]) -> list[bool | None]:
+        """The label of each case that stores one and expects the word for it, as in an export. None for any other."""
+        if self._key is not None:
+            return [None] * len(cases)
+        stored = [case.metadata.get(keys.LABEL) if case.metadata else None for case in cases]
+        expected = [_WORDS.get(case.expected_output or "") for case in cases]
+        return [word if word is label else None for word, label in zip(expected, stored, strict=True)]
+
     def warn_of_unused_values(self) -> None:
         if self._unused:
             warn("UNUSED_VALUE", f"no case has {_listed(sorted(self._unused))} under {show(self._key)}", self._file)

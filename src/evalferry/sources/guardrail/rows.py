@@ -30,7 +30,7 @@ class RowMaker:
         """The suite's rows, in batches. At the end it warns of what GuardBench's files cannot hold."""
         left: dict[str, None] = {}
         for cases in suite.batches():
-            yield [self.row(case) for case in cases]
+            yield self.rows(cases)
             for case in cases:
                 if case.tags or (case.metadata and keys.DATASET not in case.metadata):
                     left |= dict.fromkeys(keys_of(case.metadata, keys.GUARDBENCH) + ["tags"] * bool(case.tags))
@@ -52,8 +52,15 @@ class RowMaker:
                 "NO_EFFECT", "--system-turns changes nothing here: all turns are a user's or an assistant's", self._file
             )
 
-    def row(self, case: TestCase) -> Metadata:
-        self._position += 1
+    def rows(self, cases: list[TestCase]) -> list[Metadata]:
+        rows = []
+        for case, label in zip(cases, self._labeller.plain_labels(cases), strict=True):
+            self._position += 1
+            turns = None if label is None else _plain_turns(case)
+            rows.append({"id": case.id, "label": label, "conversation": turns} if turns else self._row(case))
+        return rows
+
+    def _row(self, case: TestCase) -> Metadata:
         metadata = case.metadata or {}
         row = {
             "id": original_id(case.id, metadata),
@@ -108,6 +115,22 @@ class RowMaker:
 
     def _warn(self, code: str, case: TestCase, message: str) -> None:
         warn(code, f"case {show(case.id)}: {message}", self._file, path=f"$.test_cases[{self._position}]")
+
+
+def _plain_turns(case: TestCase) -> list[Metadata] | None:
+    """The turns of the usual case, whose row has nothing to mend, to add or to warn of. None for any other."""
+    metadata, text = case.metadata, case.input
+    if not metadata or keys.SAMPLE_EXTRA in metadata or case.id == EMPTY_ID or case.context or case.retrieval_context:
+        return None
+    turns = metadata.get(CONVERSATION)
+    if turns is None:
+        return [{"role": "user", "content": text}] if type(text) is str else None
+    if not (type(turns) is list and turns):
+        return None
+    for turn in turns:
+        if not (type(turn) is dict and turn.get("role") in ROLES and type(turn.get("content")) is str):
+            return None
+    return turns if turns[-1]["content"] == (text if type(text) is str else text[-1]) else None
 
 
 def _is_turn(turn: object) -> bool:

@@ -8,7 +8,7 @@ from evalferry.evalport.model import Grader, GraderResult, Metadata, SuiteStream
 from evalferry.evalport.reserved import CONVERSATION, DERIVED_FROM, SKIP_REASON
 from evalferry.options import ImportOptions
 from evalferry.sources.guardrail import keys
-from evalferry.sources.guardrail.dataset import Batch, batches_of
+from evalferry.sources.guardrail.dataset import Batch, batches_of_made_rows
 from evalferry.sources.guardrail.rows import RowMaker
 from evalferry.sources.guardrail.suites import HANDLER, Dataset, suite_of
 
@@ -26,6 +26,7 @@ class RunnableSuite:
         self._has_grader = True
         metadata = given.head.metadata or {}
         self.dataset = Dataset(text_in(metadata, keys.DATASET) or given.head.id, given.origin, self._samples)
+        self.dataset.keeps_digests = True
 
         declared, fingerprint = metadata.get(keys.FINGERPRINT), self.dataset.index().fingerprint
         unchanged = declared == fingerprint if declared else not (options.label_from or options.system_turns)
@@ -36,11 +37,11 @@ class RunnableSuite:
         maker = RowMaker(self._options, self.given.origin)
         for cases in self.given.batches():
             self._note_graders(cases)
-            yield [maker.row(case) for case in cases]
+            yield maker.rows(cases)
         maker.finish()
 
     def _samples(self) -> Iterator[Batch]:
-        return batches_of(chain.from_iterable(self.rows()), str(self.given.origin))
+        return batches_of_made_rows(self.rows(), str(self.given.origin))
 
     def _note_graders(self, cases: list[TestCase]) -> None:
         listed: list[str | Grader] = []
