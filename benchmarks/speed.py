@@ -4,6 +4,7 @@ import argparse
 import compileall
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -18,15 +19,15 @@ HERE = Path(__file__).resolve().parent
 PROGRAMS = {
     "evalferry": [str(Path(sys.executable).with_name("evalferry"))],
     "baseline": [sys.executable, str(HERE / "baselines.py")],
-    "first": [
+    "released": [
         sys.executable,
         "-c",
-        "import sys; sys.path.insert(0, 'first/src'); from evalferry.cli import main; main()",
+        "import sys; sys.path.insert(0, 'released/src'); from evalferry.cli import main; main()",
     ],
     "sleep": ["sleep"],
     "typer": [sys.executable, "-c", "import typer"],
 }
-FIRST = "0fcc2ef"  # the release of format version 1
+RELEASE = "e9af3c9"
 RESULTS = "big/model-0.results.json"
 
 
@@ -40,6 +41,7 @@ class Row(NamedTuple):
     memory: float | None = None
     repeats: int = 1
     status: int = 0
+    their_status: int = 0
     megabytes: int | None = None
 
 
@@ -47,8 +49,8 @@ def tenfold(title: str, command: str, large: str, small: str) -> Row:
     return Row(title, f"evalferry {command.format(large)}", f"evalferry {command.format(small)}", 12)
 
 
-def beside_first(title: str, command: str, time: float, memory: float | None = None) -> Row:
-    return Row(f"{title} / {FIRST}", f"evalferry {command}", f"first {command}", time, memory)
+def beside_release(title: str, command: str, time: float = 1.1, memory: float = 1.1, **more: int) -> Row:
+    return Row(f"{title} / {RELEASE}", f"evalferry {command}", f"released {command}", time, memory, **more)
 
 
 def damaged(title: str, name: str) -> Row:
@@ -59,6 +61,7 @@ def damaged(title: str, name: str) -> Row:
 
 MODERATIONS = "run ep-{}/big/suite.json --endpoint SERVER/moderations --model m -o out"
 CHAT = "run ep-3k/big/suite.json --endpoint SERVER/chat/completions --model m --concurrency 32 -o out"
+STUDY = "evalferry compare study.csv --factor-from prompt --baseline"
 ROWS = [
     Row("export / plain script", "evalferry export 300k -o out", "baseline export 300k out", 1 / 6, 1 / 5),
     Row("validate / SDK", f"evalferry validate ep-300k/{RESULTS}", f"baseline validate ep-300k/{RESULTS}", 1 / 3, 0.5),
@@ -82,19 +85,26 @@ ROWS = [
     Row("chat requests / the server's limit", f"evalferry {CHAT}", f"sleep {3000 * 0.1 / 32}", 1 / 0.9),
     damaged("one NaN", "nan.json"),
     damaged("truncated", "cut.json"),
-    beside_first("compare, 40 datasets by 20 models", "compare board", 1 / 8),
-    beside_first("report, 40 datasets by 20 models", "report board -o out/report.html", 1 / 8),
-    beside_first("compare, 100 models", "compare models", 1 / 5),
-    beside_first("compare, 200 slices by 10 models", "compare slices --slice topic", 1 / 5),
-    beside_first("compare, 300 AgentLens runs", "compare runs", 1 / 5),
-    beside_first("export", "export 300k -o out", 1.1, 1.25),
-    beside_first("export of sessions", "export sessions-10k -o out", 1.1, 1.25),
-    beside_first("import", "import ep-300k -o out", 1.1, 1.25),
-    beside_first("validate", "validate ep-300k", 1.1, 1.25),
-    beside_first("run", "run ep-30k/big/suite.json --moderate guard.py:moderate -o out", 1.1, 1.25),
-    beside_first("compare", "compare 100k", 1.1, 1.25),
-    beside_first("table", "table 100k -o out/rows.csv", 1.1, 1.25),
-    beside_first("report", "report 100k -o out/report.html", 1.1, 1.25),
+    Row("effect / plain baseline", f"{STUDY} prompt=plain", f"{STUDY} 'model-0, prompt=plain'", 1.5),
+    beside_release("compare, 40 datasets by 20 models", "compare board", 1 / 1.5),
+    beside_release("report, 40 datasets by 20 models", "report board -o out/report.html", 1 / 1.5),
+    beside_release("table", "table 100k -o out/rows.csv", 1 / 3),
+    beside_release("import", "import ep-300k -o out", 1 / 2, 1 / 2),
+    beside_release("run", "run ep-300k/big/suite.json --moderate guard.py:moderate -o out", 1 / 2),
+    beside_release("compare, 100 models", "compare models"),
+    beside_release("compare, 200 slices by 10 models", "compare slices --slice topic"),
+    beside_release("compare, 300 AgentLens runs", "compare runs"),
+    beside_release("compare", "compare 100k"),
+    beside_release("CSV file", "compare million.csv --score-from guard_*"),
+    beside_release("Inspect log", "compare long.eval"),
+    beside_release("report", "report 100k -o out/report.html"),
+    beside_release("export", "export 300k -o out"),
+    beside_release("export of sessions", "export sessions-10k -o out"),
+    beside_release("validate", "validate ep-300k"),
+    beside_release("validate, one NaN", "validate nan.json", status=1, their_status=1),
+    beside_release("validate, truncated", "validate cut.json", status=1, their_status=1),
+    beside_release("endpoint", MODERATIONS.format("100k")),
+    beside_release("--help", "--help", repeats=5),
     Row("--help / import typer", "evalferry --help", "typer", 3, repeats=5),
     Row("small validate / import typer", "evalferry validate ep-small/spoilers/suite.json", "typer", 3, repeats=5),
     tenfold("export, tenfold", "export {} -o out", "300k", "30k"),
@@ -121,7 +131,7 @@ def measure(command: str, expected: int = 0) -> tuple[float, float]:
     """Seconds and peak megabytes. A child starts with its parent's peak, so this process holds no data."""
     shutil.rmtree("out", ignore_errors=True)
     os.sync()  # so that no process pays for the writes of the one before
-    program, *arguments = command.replace("SERVER", os.environ.get("SERVER", "")).split()
+    program, *arguments = shlex.split(command.replace("SERVER", os.environ.get("SERVER", "")))
     with tempfile.TemporaryFile() as messages:
         start = time.perf_counter()
         process = subprocess.Popen([*PROGRAMS[program], *arguments], stdout=subprocess.DEVNULL, stderr=messages)
@@ -138,10 +148,10 @@ def prepare() -> None:
     shutil.copy(HERE.parent / "examples/keyword_guard.py", "guard.py")
     shutil.copytree(HERE.parent / "examples/guardbench", "small")
     release = subprocess.run(
-        ["git", "-C", HERE.parent, "archive", "--prefix=first/", FIRST, "src"], capture_output=True, check=True
+        ["git", "-C", HERE.parent, "archive", "--prefix=released/", RELEASE, "src"], capture_output=True, check=True
     )
     subprocess.run(["tar", "-x"], input=release.stdout, check=True)
-    compileall.compile_dir("first", quiet=1)
+    compileall.compile_dir("released", quiet=1)
     for name in ("3k", "10k", "10k-long", "30k", "100k", "300k"):
         measure(f"evalferry export {name}{'/datasets' * (name[0] == '1')} -o ep-{name}")
     subprocess.run([sys.executable, HERE / "synthetic.py", ".", f"ep-300k/{RESULTS}"], check=True)
@@ -197,7 +207,10 @@ def main() -> None:
             prepare()
         print("| Work / beside | Seconds | Ratio | Peak MB | Ratio |\n|---|---:|---|---:|---|")
         for row in (row for row in ROWS if re.search(options.only, row.title)):
-            rounds = [measure(row.ours, row.status) + measure(row.beside) for _ in range(options.rounds * row.repeats)]
+            rounds = [
+                measure(row.ours, row.status) + measure(row.beside, row.their_status)
+                for _ in range(options.rounds * row.repeats)
+            ]
             seconds, peak, their_seconds, their_peak = map(min, zip(*rounds, strict=True))
             times = f"{seconds:.2f} / {their_seconds:.2f} | {ratio(seconds, their_seconds, row.time)}"
             memory = f"{peak:.0f} / {their_peak:.0f} | {ratio(peak, their_peak, row.memory)}"
