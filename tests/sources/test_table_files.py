@@ -3,7 +3,6 @@
 import gzip
 import json
 import pickle
-import tracemalloc
 import zipfile
 
 import numpy as np
@@ -15,7 +14,6 @@ import pytest
 import xlsxwriter
 
 import evalferry
-from evalferry.files.table_files import open_tables
 from helpers import cli, compared, result, result_set, runs_of, write, write_lines
 
 COLUMNS = {"id": ["010", "10", "1e3", "1000"], "label": [1, 1, 0, 0], "score": [0.9, 0.8, 0.7, 0.1]}
@@ -210,16 +208,6 @@ def test_what_expands_without_end_is_refused(tmp_path):
 def test_the_other_tables_are_read_beside_a_damaged_one(tmp_path, name, content):
     done = cli("compare", write(tmp_path / name, content), write(tmp_path / "sound.csv", CSV))
     assert done.exit_code == 1 and f"{name}:" in done.stderr and "sound" in done.stdout
-
-
-def test_a_key_for_each_row_takes_no_column_for_each(tmp_path):
-    rows = [{"id": at, "passed": at % 2, f"key {at}": 1, "notes": {str(at): 1}} for at in range(3000)]
-    (table,) = open_tables(write_lines(tmp_path / "t.jsonl", rows), lambda name: name == "key 7")
-    tracemalloc.start()
-    header, peak = table.read().header, tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert header == ["id", "passed", "notes", "key 7"] and peak < 10 << 20
-    assert "FIELDS_DROPPED" in compared(tmp_path / "t.jsonl")["codes"]
 
 
 def test_run_scores_a_json_array_and_a_list_of_rows(tmp_path):

@@ -9,6 +9,7 @@ from evalferry.analysis.option_parsers import CHANGED
 from evalferry.analysis.request import EVERY_MODEL, Request, split_options
 from evalferry.analysis.tables import Table, tables_of
 from evalferry.diagnostics import EvalferryError, current_log, error, show, warn
+from evalferry.pair_limit import check_pairs
 from evalferry.sources.discovery import Inputs
 from evalferry.sources.loader import Loader
 from evalferry.sources.registry import Reading
@@ -23,15 +24,21 @@ class Loaded(NamedTuple):
 def load(paths: Inputs, **keywords: Any) -> Loaded:
     """Load the inputs, given any of `compare`'s keywords."""
     request, source_options = split_options("compare", keywords)
-    return load_tables(paths, request, source_options)
+    return load_tables(paths, request, source_options, tests_pairs=True)
 
 
 def load_tables(
-    paths: Inputs, request: Request, source_options: Mapping[str, Any], *, labellers: Sequence[str] | None = None
+    paths: Inputs,
+    request: Request,
+    source_options: Mapping[str, Any],
+    *,
+    labellers: Sequence[str] | None = None,
+    tests_pairs: bool = False,
 ) -> Loaded:
     """Read the runs and align them by case. A keyword in `source_options` that no source declares is a TypeError.
 
     `labellers` are an audit's columns of labels, if any. In an audit, runs and attempts need not agree on a label.
+    With `tests_pairs`, a table with too many pairs of runs is refused, by its source if that can tell early.
     """
     options = dict(source_options)
     if request.weight == "weight":
@@ -43,6 +50,8 @@ def load_tables(
         "threshold": request.thresholds.get(EVERY_MODEL),
     }
     ambient["versions"] = _versions_to_keep_apart(request) if labellers is None else None
+    all_pairs = tests_pairs and request.baseline is None and not request.together
+    ambient["pairs"] = "all" if all_pairs and not (request.by or request.worst_over) else "some"
     one_truth = labellers is None
     reading = Reading(options, scope="runs", only=only_source, ambient=ambient | {"labellers": labellers})
     loader = Loader(paths, reading, request.dataset, EVERY_MODEL in request.thresholds)
@@ -51,6 +60,8 @@ def load_tables(
         tables = tables_of(loader.runs(), request, one_truth=one_truth, pair_by=request.pair_by)
     if not tables:  # the errors so far say why
         raise EvalferryError()
+    for table in tables if all_pairs else ():
+        check_pairs(table.name, runs=len(table.runs), slices=len(table.slices))
     warn_if_nothing_pooled(tables, request.by)
     return Loaded(request=request, loader=loader, tables=tables)
 

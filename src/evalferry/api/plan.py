@@ -74,7 +74,7 @@ def plan(
         if rate is not None:
             raise usage_error("--rate and a pilot both give the rate; choose one")
         request, source_options = split_options("plan", _without_unused(options))
-        _, loader, tables = load_tables(paths, request, source_options)
+        _, loader, tables = load_tables(paths, request, source_options, tests_pairs=True)
         plans = list(planned_from(tables, request, difference=difference, power=power))
         if not plans:
             raise error("NOTHING_FOUND", "these runs share no scored items with a tested metric, so they are no pilot")

@@ -3,6 +3,7 @@
 import json
 import math
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain
@@ -13,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalferry.diagnostics import EvalferryError, error, show
+from evalferry.model.sparse import Sparse
 
 _JOINT = "\0"
 _NUMBERS = msgspec.json.Decoder(list[float])
@@ -69,6 +71,13 @@ class Column:
         return column
 
     @classmethod
+    def of_few(cls, texts: dict[int, str], size: int) -> "Column":
+        """A column with these texts, by row. Its other cells are empty, and take no memory."""
+        column = cls()
+        column._chunks.append(Sparse(size, texts, ""))
+        return column
+
+    @classmethod
     def stacked(cls, columns: Iterable["Column"]) -> "Column":
         column = cls()
         column._chunks = [chunk for one in columns for chunk in one._chunks]
@@ -78,6 +87,17 @@ class Column:
         """Appends cells. They are joined into one string, which takes a tenth of the memory."""
         joined = _JOINT.join(cells)
         self._chunks.append(joined if joined.count(_JOINT) == len(cells) - 1 else cells)
+
+    def few(self) -> dict[int, str] | None:
+        """The texts by row, if the column holds only those that few rows have; otherwise None."""
+        found: dict[int, str] = {}
+        start = 0
+        for chunk in self._chunks:
+            if not isinstance(chunk, Sparse):
+                return None
+            found |= {start + row: text for row, text in chunk.cells.items()}
+            start += chunk.size
+        return found
 
     def texts(self) -> list[str]:
         return list(self._texts())
@@ -137,7 +157,14 @@ class RawTable:
         return self.origins[row] if self.origins else self.origin
 
     def take(self, rows: Sequence[int]) -> "RawTable":
-        columns = [Column.of(map(column.texts().__getitem__, rows)) for column in self.columns]
+        """The table of these rows, each of which is named once."""
+        place = {row: at for at, row in enumerate(rows)}
+        columns = [
+            Column.of(map(column.texts().__getitem__, rows))
+            if (few := column.few()) is None
+            else Column.of_few({place[row]: text for row, text in few.items() if row in place}, len(rows))
+            for column in self.columns
+        ]
         origins = [self.origins[row] for row in rows] if self.origins else ()
         return RawTable(
             origin=self.origin,
@@ -159,12 +186,16 @@ def concatenated(tables: Sequence[RawTable]) -> RawTable:
     header: dict[tuple[str, int], str] = {}
     by_name: list[dict[tuple[str, int], Column]] = []
     for table in tables:
-        names = [name.casefold() for name in table.header]
-        keys = [(name, names[:at].count(name)) for at, name in enumerate(names)]  # namesakes stay apart
+        keys, seen = [], Counter[str]()
+        for name in map(str.casefold, table.header):
+            keys.append((name, seen[name]))  # namesakes stay apart
+            seen[name] += 1
         header |= {key: name for key, name in zip(keys, table.header, strict=True) if key not in header}
         by_name.append(dict(zip(keys, table.columns, strict=True)))
     columns = [
-        Column.stacked(own.get(key) or Column.of([""] * table.size) for table, own in zip(tables, by_name, strict=True))
+        Column.stacked(
+            own.get(key) or Column.of_few({}, table.size) for table, own in zip(tables, by_name, strict=True)
+        )
         for key in header
     ]
     starts = [0, *accumulate(table.size for table in tables)]

@@ -8,10 +8,9 @@ from evalferry.diagnostics import error, plural, show, warn
 from evalferry.files.columns import Column, RawTable, cell_text
 from evalferry.files.csvtext import MAX_COLUMNS, Known
 from evalferry.files.plain import mend_text
+from evalferry.model.sparse import is_rare
 
 MAX_CELLS = 200_000_000
-_MAX_EMPTY_CELLS = 1_000_000
-_RARE = 100  # a key is rare if fewer than one row in so many has it
 
 
 def nested_fields(record: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -36,6 +35,8 @@ class _Filled:
         self.texts: list[str] = []
 
     def column(self, size: int) -> Column:
+        if is_rare(len(self.rows), size):
+            return Column.of_few(dict(zip(self.rows, self.texts, strict=True)), size)
         cells = [""] * size
         for row, text in zip(self.rows, self.texts, strict=True):
             cells[row] = text
@@ -58,22 +59,21 @@ def table_of_records(records: Iterable[Any], origin: str, known: Known, line_of:
         size += 1
     if not filled:
         raise error("EMPTY", "the file holds no records", origin)
-    rare = [name for name, cells in filled.items() if len(cells.rows) * _RARE < size and not known(name)]
-    if len(rare) * size > _MAX_EMPTY_CELLS:
-        _drop(filled, rare, f"that fewer than 1 in {_RARE} rows have", origin)
-    nested = [name for name in filled if name not in own_keys and not known(name)]
-    if nested and _is_too_large(len(filled), size):
+    rare = dict.fromkeys(name for name, cells in filled.items() if is_rare(len(cells.rows), size) and not known(name))
+
+    def is_too_large() -> bool:
+        return len(filled) > MAX_COLUMNS or len(filled.keys() - rare.keys()) * size > MAX_CELLS
+
+    if rare and len(filled) > MAX_COLUMNS:
+        _drop(filled, list(rare), f"that few rows have, since a table has at most {MAX_COLUMNS:,} columns", origin)
+    if is_too_large() and (nested := [name for name in filled if name not in own_keys and not known(name)]):
         _drop(filled, nested, "inside objects, too many for a table", origin)
-    if _is_too_large(len(filled), size):
+    if is_too_large():
         message = f"the table has more columns than the limit of {MAX_COLUMNS:,}, or more cells than {MAX_CELLS:,}"
         raise error("LIMIT", message, origin)
     header = [mend_text(name) for name in filled]
     columns = [filled.pop(name).column(size) for name in list(filled)]
     return RawTable(origin=origin, header=header, columns=columns, size=size, line_of=line_of)
-
-
-def _is_too_large(columns: int, rows: int) -> bool:
-    return columns > MAX_COLUMNS or columns * rows > MAX_CELLS
 
 
 def _drop(filled: dict[str, _Filled], names: list[str], which: str, origin: str) -> None:

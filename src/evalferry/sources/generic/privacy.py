@@ -12,6 +12,7 @@ from evalferry.diagnostics import File, show, warn
 from evalferry.evalport.reserved import CONVERSATION
 from evalferry.files.names import short_hash
 from evalferry.files.plain import mend_text
+from evalferry.model.sparse import Sparse
 from evalferry.sources.privacy import SECRET_NAME, scrubbed
 
 _HIDDEN = "[hidden]"
@@ -55,7 +56,10 @@ def public_fields(columns: Mapping[str, Sequence[object]], file: File) -> dict[s
         elif name == CONVERSATION or name.startswith(("openeval", "evalferry.")):
             warn("LEFT_BEHIND", f"the field {show(name)} has a name that EvalPort reserves, and is left out", file)
         else:
-            kept[name] = list(map(without_addresses, values))
-            if any(isinstance(old, str | dict) and old != new for old, new in zip(values, kept[name], strict=True)):
+            given = values.cells.values() if isinstance(values, Sparse) else values
+            kept[name] = public = list(map(without_addresses, given))
+            if isinstance(values, Sparse):
+                kept[name] = Sparse(values.size, dict(zip(values.cells, public, strict=True)), None)
+            if any(isinstance(old, str | dict) and old != new for old, new in zip(given, public, strict=True)):
                 warn("LEFT_BEHIND", f"keys, addresses and local paths in the field {show(name)} are hidden", file)
     return kept

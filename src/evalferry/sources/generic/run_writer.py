@@ -32,6 +32,7 @@ from evalferry.evalport.writer import new_result_set, new_suite
 from evalferry.files.plain import mend_text
 from evalferry.model.cases import UNKNOWN, Cases, Prompt
 from evalferry.model.runs import ABSENT, Evidence, Run
+from evalferry.model.sparse import row_reader
 from evalferry.sources.generic.account import short_account
 from evalferry.sources.generic.missing_grades import blank_run
 from evalferry.sources.generic.privacy import public_fields, without_addresses
@@ -150,8 +151,9 @@ class RunWriter:
             columns = dict(self._fields(cases))
             if cases.truth is not None:
                 columns[keys.LABEL] = [None if label == UNKNOWN else label == 1 for label in cases.truth.tolist()]
+            fields_of = row_reader(columns)
             for at, name in enumerate(cases.ids):
-                own = _at(columns, at)
+                own = fields_of(at)
                 first = found.setdefault(name, own)
                 disputed |= {key for key in first.keys() | own.keys() if first.get(key) != own.get(key)}
         return {name: {key: own[key] for key in own if key not in disputed} for name, own in found.items()}
@@ -211,6 +213,7 @@ class RunWriter:
     def _batches(self, run: Run, maker: ResultMaker, own_inputs: set[str]) -> Iterator[list[Result]]:
         has_texts, count = self._has_texts, len(run.case)
         fields, digests = (self._fields(run.cases), self._digests(run.cases)) if has_texts else ({}, {})
+        fields_of = row_reader(fields)
         prompts = run.cases.prompts(own_inputs) if has_texts and own_inputs else {}
         evidence: Mapping[int, Evidence] = {}
         for start in range(0, count, _BATCH):
@@ -218,7 +221,7 @@ class RunWriter:
                 evidence = run.evidence(range(start, min(start + _EVIDENCE_BATCH, count)))
             batch = []
             for trial, case in enumerate(run.case[start : start + _BATCH].tolist(), start):
-                name, metadata = run.cases.ids[case], _at(fields, case)
+                name, metadata = run.cases.ids[case], fields_of(case)
                 if name in digests:
                     metadata[INPUT] = digests[name]
                 if prompt := prompts.get(name):
@@ -287,10 +290,6 @@ def _stated_keys(run: Run, facts: RunFacts) -> Metadata:
         HARD_LABELS: run.is_classifier and run.overall.meaning == "verdict",
     }
     return {key: value for key, value in stated.items() if value}
-
-
-def _at(columns: Mapping[str, Sequence[object]], case: int) -> Metadata:
-    return {name: values[case] for name, values in columns.items() if values[case] is not None}
 
 
 def _case(name: str, prompt: Prompt | None, graders: Iterable[str], metadata: Metadata) -> TestCase:

@@ -11,6 +11,7 @@ from evalferry.diagnostics import carrying_on, error, show, some_of
 from evalferry.files.names import short_hash
 from evalferry.model.cases import Cases, Fields
 from evalferry.model.runs import FAILED, MEASURED, OUTCOMES, PASSED, UNSCORED, Evidence, Measure, Remark, Run
+from evalferry.model.sparse import columns_of
 from evalferry.sources.contract import Source
 from evalferry.sources.lm_eval.caveats import caveats_of
 from evalferry.sources.lm_eval.graders import Grader, graders_of
@@ -58,13 +59,12 @@ class TaskSource(Source):
         label, ids, means = self._labels[log.results.model], samples.ids, [one for one in graders if one.is_mean]
         measures = {one.name: one.measure(has_pass_mark=one.name not in quantities) for one in means}
         planned = max(len(ids), size.effective if (size := log.results.sizes.get(log.task)) else 0)
-        keys = dict.fromkeys(key for fields in samples.fields for key in fields)
         cases = Cases(
             name=self.name,
             unit="document",
             ids=ids,
             size=len(ids),
-            fields=Fields({key: [fields.get(key) for fields in samples.fields] for key in keys}),
+            fields=Fields(columns_of(samples.fields)),
             prompts=samples.prompts,
             digests=lambda: samples.digests,
         )

@@ -5,6 +5,7 @@ from typing import Any
 
 from evalferry.files.names import short_hash
 from evalferry.model.cases import Cases, Fields, Prompt
+from evalferry.model.sparse import columns_of
 from evalferry.sources.privacy import scrubbed
 from evalferry.sources.promptfoo.rows import Row
 
@@ -38,13 +39,12 @@ def is_ambiguous(row: Row) -> bool:
 def cases_of(name: str, rows: dict[str, Row]) -> Cases:
     """The cases of these rows, which are given by case id."""
     fields = [_fields(row) for row in rows.values()]
-    keys = dict.fromkeys(key for one in fields for key in one)
     return Cases(
         name=name,
         unit="test case",
         ids=list(rows),
         size=len(rows),
-        fields=Fields({key: [one.get(key) for one in fields] for key in keys}),
+        fields=Fields(columns_of(fields)),
         prompts=lambda wanted: {one: Prompt([("", _input(rows[one]))]) for one in wanted if one in rows},
     )
 

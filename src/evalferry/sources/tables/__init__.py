@@ -41,6 +41,7 @@ class Options(DocumentOptions):
     lower_is_better: Iterable[str] = option(options.INVERT, ())
     # Set by a gate against a baseline: which tables are kept apart as versions of a dataset, and not joined.
     versions: Literal["any", "relabelled"] | None = None
+    pairs: Literal["all", "some"] | None = None  # which pairs of runs are tested; None where runs are only written
     labellers: Sequence[str] | None = None  # set by an audit alone: each --label-from, the first being `label_from`
 
     def __post_init__(self) -> None:

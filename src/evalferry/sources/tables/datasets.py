@@ -10,6 +10,7 @@ import numpy as np
 
 from evalferry.diagnostics import error, show, warn
 from evalferry.model.inputs import count_related, differing_ids, ids_by_input, is_renumbered
+from evalferry.pair_limit import has_too_many_pairs
 from evalferry.sources.tables.joins import Part
 
 Relation = Literal["same cases", "other ids", "other texts", "nothing shared"]
@@ -107,9 +108,10 @@ def _name_of(parts: list[Part]) -> str:
 def _split_by_model(part: Part) -> list[Part]:
     """Splits a long table by model, if its models use the same ids for different cases.
 
-    With labels, texts that differ by model may be the replies that were labelled, and then it is not split.
+    With labels, texts that differ by model may be the replies that were labelled, and then it is not split. Nor is
+    one with too many models to try each pair; there, an id with several texts gets a warning later.
     """
-    if part.layout.text is None or len(part.rows_by_setup) < 2:
+    if part.layout.text is None or len(part.rows_by_setup) < 2 or has_too_many_pairs(len(part.rows_by_setup)):
         return [part]
     texts = part.texts
     if len(set(zip(part.ids, texts, strict=True))) == len(part.distinct) <= len(set(texts)):

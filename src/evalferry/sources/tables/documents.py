@@ -1,6 +1,6 @@
 """Tables as EvalPort documents. Those with labels are written as a guardrail's."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from msgspec import UNSET
@@ -27,6 +27,7 @@ from evalferry.evalport.reserved import (
 from evalferry.evalport.writer import new_result_set, new_suite
 from evalferry.model.cases import Codes
 from evalferry.model.runs import PASSED, UNSCORED, Measure, Run
+from evalferry.model.sparse import row_reader
 from evalferry.sources.generic.account import short_account
 from evalferry.sources.guardrail.dataset import Batch, Sample, Turn
 from evalferry.sources.guardrail.score_results import scored_result_set, trials_of
@@ -36,11 +37,7 @@ from evalferry.sources.tables.conversations import turns_of
 from evalferry.sources.tables.joins import JoinedTables
 
 _BATCH = 1000
-Columns = Mapping[str, list[str | None]]
-
-
-def _at(fields: Columns, case: int) -> Metadata:
-    return {name: values[case] for name, values in fields.items() if values[case] is not None}
+Columns = Mapping[str, Sequence[str | None]]
 
 
 def _batches(size: int) -> Iterator[range]:
@@ -62,11 +59,12 @@ def _plain_case(name: str, text: str, graders: list[str], fields: Metadata) -> T
 
 def dataset_of(name: str, origin: str, joined: JoinedTables, truth: Codes, with_fields: bool = True) -> Dataset:
     fields, texts, labels = dict(joined.case_fields()) if with_fields else {}, joined.texts or [], (truth == 1).tolist()
+    fields_of = row_reader(fields)
 
     def read() -> Iterator[Batch]:
         for cases in _batches(len(texts)):
             samples = [Sample(joined.ids[case], labels[case], _turns(texts[case])) for case in cases]
-            extras = {at: own for at, case in enumerate(cases if fields else ()) if (own := _at(fields, case))}
+            extras = {at: own for at, case in enumerate(cases if fields else ()) if (own := fields_of(case))}
             yield Batch(samples, cases, extras)
 
     return Dataset(name, origin, read)
@@ -79,11 +77,11 @@ def labelled_suite(dataset: Dataset, suite_id: str) -> SuiteStream:
 
 
 def plain_suite(joined: JoinedTables, suite_id: str, graders: list[str], origin: str) -> SuiteStream:
-    fields, texts = dict(joined.case_fields()), joined.texts or []
+    fields_of, texts = row_reader(dict(joined.case_fields())), joined.texts or []
 
     def batches() -> Iterator[list[TestCase]]:
         for cases in _batches(len(texts)):
-            yield [_plain_case(joined.ids[case], texts[case], graders, _at(fields, case)) for case in cases]
+            yield [_plain_case(joined.ids[case], texts[case], graders, fields_of(case)) for case in cases]
 
     listed = [Grader(name, "custom", {"handler": "evalferry.table_column"}) for name in graders]
     return SuiteStream(new_suite(id=suite_id, graders=listed), batches, origin)
@@ -94,13 +92,13 @@ def result_set_of(run: Run, fields: Columns, options: Options, started_at: str, 
     suite_id = options.suite_id or run.cases.name
     stream = (_of_guardrail if run.is_classifier else _of_graders)(run, suite_id, options, started_at, time_source)
     stream.head.metadata = {**run.factors, **(stream.head.metadata or {})}
-    plain_batches = stream.batches
+    plain_batches, fields_of = stream.batches, row_reader(fields)
 
     def batches() -> Iterator[list[Result]]:
         trial = 0
         for batch in plain_batches():
             for result in batch:
-                result.metadata = _at(fields, run.case[trial]) | (result.metadata or {}) or UNSET
+                result.metadata = fields_of(run.case[trial]) | (result.metadata or {}) or UNSET
                 result.attempt = UNSET if run.attempt is None else int(run.attempt[trial])
                 trial += 1
             yield batch

@@ -34,6 +34,7 @@ from evalferry.sources.tables.blank_labels import warn_of_blank_labels
 from evalferry.sources.tables.datasets import datasets_of
 from evalferry.sources.tables.joins import Part, stem_of
 from evalferry.sources.tables.layout import Layout, check_options, known_names, layout_of, unplaced
+from evalferry.sources.tables.run_limits import check_runs
 from evalferry.sources.tables.shards import shards_together, warn_of_shards
 from evalferry.sources.tables.source import TableSource, columns_named_by_file
 from evalferry.sources.tables.versions import versions_apart
@@ -227,6 +228,8 @@ class TableFinder(Finder):
                 dict(headers), ["id", *missing] if layouts[0].id is None and "id" not in missing else missing
             )
         parts = [Part(table, layout, name, files) for (table, name, files), layout in zip(named, layouts, strict=True)]
+        for part in parts:
+            check_runs(part, options)
         if options.labellers is None:  # an audit expects most rows to have no label
             warn_of_blank_labels(parts)
         datasets = datasets_of(parts, by_id=options.pair_by == "id", may_be_reworded=options.versions == "any")

@@ -1,5 +1,6 @@
 """Tables joined by id, never by position: their cases, labels and fields, and the rows of each run."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,7 @@ from evalferry.files.compressed import inner_name
 from evalferry.files.names import name_of
 from evalferry.model.cases import UNKNOWN, Codes, Fields, Prompt
 from evalferry.model.runs import Ints
+from evalferry.model.sparse import Sparse
 from evalferry.sources.tables.conversations import inputs_of, turns_of
 from evalferry.sources.tables.layout import Layout
 from evalferry.sources.tables.values import attempts_of, names_of
@@ -94,6 +96,19 @@ class Part:
         return dict(
             zip(numbers, np.split(np.argsort(coded, kind="stable"), np.cumsum(np.bincount(coded))), strict=False)
         )
+
+    def by_setup(self, column: int) -> list[str] | None:
+        """A column's value for each of `rows_by_setup`; None unless all the rows of each have the same."""
+        setups, coded = self._setups
+        if (few := self.table.columns[column].few()) is None:
+            cells = np.array(self.table.columns[column].names(), dtype=object)
+            if all((cells[rows] == cells[rows][0]).all() for rows in self.rows_by_setup.values()):
+                return [cells[rows][0] for rows in self.rows_by_setup.values()]
+            return None
+        counts = Counter((int(coded[row]), name) for row, text in few.items() if (name := text.strip()))
+        if any(count < np.size(self.rows_by_setup[setups[at]]) for (at, _), count in counts.items()):  # type: ignore[arg-type]
+            return None
+        return list(Sparse(len(setups), dict(counts.keys()), ""))
 
     @cached_property
     def texts(self) -> list[str]:
@@ -272,13 +287,18 @@ class JoinedTables(Fields):
             odd = row if odd is None and cell and values[case] != cell else odd
         return values, odd
 
-    def case_fields(self) -> Iterator[tuple[str, list[str | None]]]:
+    def case_fields(self) -> Iterator[tuple[str, Sequence[str | None]]]:
         """The columns that have one value for each case."""
         for part in self.parts:
             for at in part.layout.others:
-                values, odd = self.by_case(part, part.table.columns[at].names())
-                if odd is None:
-                    yield part.table.header[at], values
+                if (few := part.table.columns[at].few()) is None:
+                    values, odd = self.by_case(part, part.table.columns[at].names())
+                    if odd is None:
+                        yield part.table.header[at], values
+                    continue
+                cells = {(int(self.case[part][row]), name) for row, text in few.items() if (name := text.strip())}
+                if len(by_case := dict(cells)) == len(cells):
+                    yield part.table.header[at], Sparse[str | None](len(self.ids), by_case, None)
 
     @cached_property
     def texts(self) -> list[str] | None:

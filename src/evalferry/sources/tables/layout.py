@@ -90,7 +90,8 @@ def layout_of(header: Sequence[str], options: Options, origin: str) -> Layout:
         places: list[int] = []
         for pattern in patterns:
             exact = [at for at, name in enumerate(header) if name == pattern]
-            places += exact or (at for at, name in enumerate(header) if matcher(pattern)(name))
+            matches = matcher(pattern)
+            places += exact or (at for at, name in enumerate(header) if matches(name))
         return [at for at in dict.fromkeys(places) if at not in taken]
 
     def checked(role: str, places: list[int], *, may_be_several: bool = False) -> list[int]:
@@ -148,7 +149,7 @@ def check_options(headers: dict[str, Sequence[str]], options: Options) -> None:
     """Checks that each column that an option names is in some table."""
     for role in _USUAL:
         for pattern in given_for(options, role):
-            if not any(matcher(pattern)(name) for header in headers.values() for name in header):
+            if not any(any(map(matcher(pattern), header)) for header in headers.values()):
                 raise error(
                     "NO_SUCH_COLUMN", f"--{role}-from: no column is called {show(pattern)}. {_columns(headers)}"
                 )

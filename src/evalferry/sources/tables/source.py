@@ -258,10 +258,8 @@ class TableSource(Source):
         """The columns that have one value for each run of a long table."""
         factors: dict[Setup, dict[str, str]] = {setup: {} for setup in part.rows_by_setup}
         for at in part.layout.others if part.layout.names_runs else ():
-            cells = np.array(part.table.columns[at].names(), dtype=object)
-            if all((cells[rows] == cells[rows][0]).all() for rows in part.rows_by_setup.values()):
-                for setup, rows in part.rows_by_setup.items():
-                    factors[setup][part.table.header[at]] = cells[rows][0]
+            for setup, value in zip(factors, part.by_setup(at) or (), strict=False):
+                factors[setup][part.table.header[at]] = value
         return factors
 
     def _of_scores(
