@@ -11,7 +11,9 @@ demo: .venv/.core
 	$(BIN)/evalferry compare out
 	$(BIN)/evalferry report out -o out/report.html
 
+# Many tests start a process, which is quicker once the source is compiled.
 test: .venv/.test
+	$(BIN)/python -m compileall -q src
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/.lint

@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[2]
 if __name__ == "__main__":
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    own = [*project["dependencies"], *extras["guardbench"], *extras["parquet"], *extras["plot"]]
+    own = [*project["dependencies"], *extras["guardbench"], *extras["parquet"], *extras["plot"], *extras["xlsx"]]
     tools = [one for one in extras["test"] if not one.startswith(("evalferry", "inspect-ai"))]
     with tempfile.TemporaryDirectory() as scratch:
         subprocess.run([sys.executable, "-m", "venv", scratch], check=True)
