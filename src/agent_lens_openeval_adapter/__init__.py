@@ -7,7 +7,8 @@ from typing import Any
 
 import msgspec
 
-from evalferry.diagnostics import error, public
+from evalferry.api.entry import public
+from evalferry.diagnostics import error
 from evalferry.evalport.reader import result_set_from
 from evalferry.evalport.writer import as_dict
 from evalferry.files.plain import plain

@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import wraps
-from typing import Literal, ParamSpec, TypeVar
+from typing import Literal
 
 File = str | os.PathLike[str] | None
 Severity = Literal["error", "warning"]
@@ -166,6 +165,10 @@ def logging_to(emit: Callable[[Diagnostic], None], strict: bool = False, *, verb
         log.count_repeats()
 
 
+def has_log() -> bool:
+    return _LOG.get() is not None
+
+
 def current_log() -> Log:
     """The log of the running command. Outside one, warnings go straight to `warnings` and errors are raised."""
     return _LOG.get() or Log(_report_at_once)
@@ -211,32 +214,3 @@ def carrying_on(file: File = None) -> Iterator[None]:
     except EvalferryError as failure:
         for diagnostic in failure.diagnostics:
             current_log().add(diagnostic)
-
-
-Arguments = ParamSpec("Arguments")
-Returned = TypeVar("Returned")
-
-
-def public(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
-    """Make a library entry point: its warnings reach `warnings`, and its errors are raised together at the end."""
-
-    @wraps(function)
-    def entry(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
-        if _LOG.get() is not None:
-            with own_errors():
-                return function(*args, **kwargs)
-        try:
-            with logging_to(lambda _: None) as log, own_errors():
-                returned = function(*args, **kwargs)
-        except EvalferryError as failure:
-            if not log.errors:
-                raise
-            raise EvalferryError(*log.errors, *failure.diagnostics) from failure
-        finally:
-            for diagnostic in log.warnings:
-                warnings.warn(EvalferryWarning(diagnostic), stacklevel=2)
-        if log.errors:
-            raise EvalferryError(*log.errors)
-        return returned
-
-    return entry

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
-from evalferry.diagnostics import public
+from evalferry.api.entry import public
 from evalferry.evalport.reader import suite_from
 from evalferry.evalport.timestamps import now
 from evalferry.evalport.writer import as_dict

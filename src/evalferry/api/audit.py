@@ -15,10 +15,11 @@ from evalferry.api.answers import Answer, Detail, as_row
 from evalferry.api.audit_contents import write_sheet
 from evalferry.api.audit_sheets import labelled_benches
 from evalferry.api.compare import gate_checks
+from evalferry.api.entry import public
 from evalferry.api.keywords import keywords_of
 from evalferry.api.loading import Loaded, load_tables, warn_if_nothing_pooled
 from evalferry.api.provenance import Provenance, provenance_of
-from evalferry.diagnostics import Diagnostic, current_log, error, plural, public, show, usage_error, warn
+from evalferry.diagnostics import Diagnostic, current_log, error, plural, show, usage_error, warn
 from evalferry.files.output import Output
 from evalferry.files.sheets import check_replaceable
 from evalferry.model.cases import UNKNOWN

@@ -16,10 +16,11 @@ from evalferry.analysis.request import GateOn, Request
 from evalferry.analysis.results import Comparison, GateCheck, Standing
 from evalferry.api.answers import Answer, Detail
 from evalferry.api.configuration import with_config
+from evalferry.api.entry import public
 from evalferry.api.keywords import keywords_of
 from evalferry.api.loading import Loaded, load
 from evalferry.api.provenance import Provenance, provenance_of
-from evalferry.diagnostics import Diagnostic, current_log, plural, public
+from evalferry.diagnostics import Diagnostic, current_log, plural
 from evalferry.options import FlagMeans, Format, PairBy, PathLike
 from evalferry.render.blocks import Block
 from evalferry.render.changed_case_blocks import newly_failing_blocks, newly_failing_lines

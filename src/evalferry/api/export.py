@@ -5,8 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from evalferry.api.entry import public
 from evalferry.api.second_process import in_second_process
-from evalferry.diagnostics import carrying_on, current_log, error, public, usage_error, warn
+from evalferry.diagnostics import carrying_on, current_log, error, usage_error, warn
 from evalferry.evalport.model import SuiteStream
 from evalferry.evalport.suite_match import RESULTS_SUFFIX, SUITE_FILE
 from evalferry.evalport.writer import save

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-from evalferry.diagnostics import carrying_on, current_log, error, public, warn
+from evalferry.api.entry import public
+from evalferry.diagnostics import carrying_on, current_log, error, warn
 from evalferry.evalport.streams import load_sparingly
 from evalferry.files.output import Destination, Output, Written
 from evalferry.options import ImportOptions, PathLike, Roles, SystemTurns, spelled

@@ -7,9 +7,10 @@ from typing import Any
 from evalferry.analysis.request import declarations, split_options
 from evalferry.analysis.sample_sizes import Planned, planned_for_rate, planned_from
 from evalferry.api.answers import Answer, Detail, as_row
+from evalferry.api.entry import public
 from evalferry.api.loading import load_tables
 from evalferry.api.provenance import Provenance, provenance_of
-from evalferry.diagnostics import Diagnostic, current_log, error, public, usage_error, warn
+from evalferry.diagnostics import Diagnostic, current_log, error, usage_error, warn
 from evalferry.options import finite, share, spelled
 from evalferry.render.blocks import Block
 from evalferry.render.question_blocks import plan_blocks

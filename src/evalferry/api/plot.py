@@ -12,9 +12,10 @@ from evalferry.analysis.case_details import shape_of
 from evalferry.analysis.request import GATE_TABLES
 from evalferry.api.compare import Comparisons, answer, compare
 from evalferry.api.configuration import with_config
+from evalferry.api.entry import public
 from evalferry.api.keywords import also_takes
 from evalferry.api.loading import Loaded, load
-from evalferry.diagnostics import error, how_to_install, public, usage_error, warn
+from evalferry.diagnostics import error, how_to_install, usage_error, warn
 from evalferry.files.output import Output
 from evalferry.options import FigureKind, PathLike, check_choice, finite
 from evalferry.sources.discovery import Inputs

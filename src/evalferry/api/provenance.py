@@ -10,6 +10,7 @@ from typing import Any
 from evalferry._version import __version__
 from evalferry.analysis.request import EVERY_MODEL, GATE_TABLES, Request, declarations
 from evalferry.files.fingerprints import Fingerprint
+from evalferry.files.plain import mend_text
 from evalferry.sources.loader import Loader
 
 
@@ -54,4 +55,5 @@ def _plain(value: object) -> Any:
         return {str(key): _plain(one) for key, one in value.items()}
     if isinstance(value, Iterable) and not isinstance(value, str):
         return [_plain(one) for one in value]
-    return value if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)) else str(value)
+    is_number = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
+    return value if is_number else mend_text(str(value))

@@ -19,9 +19,10 @@ from evalferry.analysis.thresholds import thresholds_of
 from evalferry.api.audit_sheets import labelled_benches
 from evalferry.api.compare import Comparisons, answer, compare, strict_check
 from evalferry.api.configuration import with_config
+from evalferry.api.entry import public
 from evalferry.api.keywords import also_takes
 from evalferry.api.loading import load
-from evalferry.diagnostics import Diagnostic, current_log, logging_to, public, usage_error, warn
+from evalferry.diagnostics import Diagnostic, current_log, logging_to, usage_error, warn
 from evalferry.files.output import Output
 from evalferry.options import PathLike, Paths, as_list
 from evalferry.render.leads import findings_of

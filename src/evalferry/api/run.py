@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from evalferry import progress
-from evalferry.diagnostics import EvalferryError, carrying_on, current_log, error, public, usage_error, warn
+from evalferry.api.entry import public
+from evalferry.diagnostics import EvalferryError, carrying_on, current_log, error, usage_error, warn
 from evalferry.evalport.document_type import YAML_SUFFIXES
 from evalferry.evalport.model import SuiteStream
 from evalferry.evalport.reader import suite_from

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from evalferry.diagnostics import EvalferryError, carrying_on, public, usage_error, warn
+from evalferry.api.entry import public
+from evalferry.diagnostics import EvalferryError, carrying_on, usage_error, warn
 from evalferry.files.output import Output
 from evalferry.options import FlagMeans, PathLike, Per, as_list
 from evalferry.render.tidy import WRITERS, Columns, records

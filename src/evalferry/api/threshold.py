@@ -9,9 +9,10 @@ from evalferry.analysis.results import GateCheck
 from evalferry.analysis.thresholds import Bounds, Threshold, thresholds_of, why_no_threshold
 from evalferry.api.answers import Answer, Detail, as_row
 from evalferry.api.compare import strict_check
+from evalferry.api.entry import public
 from evalferry.api.loading import load_tables
 from evalferry.api.provenance import Provenance, provenance_of
-from evalferry.diagnostics import Diagnostic, current_log, error, public, show, some_of, usage_error, warn_of
+from evalferry.diagnostics import Diagnostic, current_log, error, show, some_of, usage_error, warn_of
 from evalferry.options import PairBy, share
 from evalferry.render.blocks import Block
 from evalferry.render.question_blocks import threshold_blocks

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from evalferry.diagnostics import Diagnostic, Severity, public
+from evalferry.api.entry import public
+from evalferry.diagnostics import Diagnostic, Severity
 from evalferry.evalport.checks.batch import Batch
 from evalferry.evalport.checks.faults import FaultLog
 from evalferry.evalport.checks.validator import Checkup

@@ -8,8 +8,8 @@ import numpy as np
 from evalferry.diagnostics import error, plural, show
 from evalferry.files.columns import Column, RawTable
 from evalferry.files.csvtext import Known
-from evalferry.files.plain import plain
-from evalferry.files.records import add_nested_columns, table_of_records
+from evalferry.files.plain import mend_text, plain
+from evalferry.files.records import add_nested_columns, held_text, table_of_records
 
 
 def is_columns(content: Mapping[Any, Any]) -> bool:
@@ -55,14 +55,12 @@ def table_of_frame(native: Any, origin: str, known: Known) -> RawTable | None:
     """The table in a data frame; None for anything else."""
     import narwhals
 
-    if any(getattr(getattr(native, "index", None), "names", ())):  # pandas keeps ids in a named index
-        native = native.reset_index(drop=set(native.index.names) <= set(native.columns))
     try:
-        frame = narwhals.from_native(native, pass_through=True)
-    except narwhals.exceptions.DuplicateError as cause:
+        frame = narwhals.from_native(_with_index_as_columns(native), pass_through=True)
+        if isinstance(frame, narwhals.LazyFrame):
+            frame = frame.collect()
+    except narwhals.exceptions.NarwhalsError as cause:  # repeated column names, or a lazy frame whose query fails
         raise error("INVALID_TABLE", " ".join(str(cause).split()), origin) from None
-    if isinstance(frame, narwhals.LazyFrame):
-        frame = frame.collect()
     if not isinstance(frame, narwhals.DataFrame):
         return None
     named = (
@@ -72,15 +70,29 @@ def table_of_frame(native: Any, origin: str, known: Known) -> RawTable | None:
     return _table(named, len(frame), origin, known)
 
 
+def _with_index_as_columns(native: Any) -> Any:
+    """pandas keeps ids in a named index. A level that is also a column is left out."""
+    names = list(getattr(getattr(native, "index", None), "names", ()))
+    if not any(names) or not hasattr(native, "columns"):
+        return native
+    levels = [at for at, name in enumerate(names) if name not in list(native.columns)]
+    flat = native.reset_index(drop=True)
+    for at in reversed(levels):
+        name = f"level_{at}" if names[at] is None else names[at]
+        flat.insert(0, name, native.index.get_level_values(at), allow_duplicates=True)
+    return flat
+
+
 def _table(named: Iterable[tuple[str, Any]], size: int, origin: str, known: Known) -> RawTable:
     """A table of columns that are each an array of floats or a list."""
     table, objects = RawTable(origin=origin, header=[], columns=[], size=size), {}
     for name, values in named:
-        table.header.append(name)
+        table.header.append(mend_text(name))
         if isinstance(values, np.ndarray):
             table.columns.append(Column.of_floats(values if values.dtype.kind == "f" else values.astype(np.float64)))
         else:
-            table.columns.append(Column.of(values))
+            texts = [held_text(value, name, row, origin, table.line_of) for row, value in enumerate(values)]
+            table.columns.append(Column.of(texts))
             if dict in map(type, values):
                 objects[name] = values
     if objects:

@@ -22,6 +22,15 @@ def nested_fields(record: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple
             yield f"{prefix}{key}", value
 
 
+def held_text(value: Any, column: str, row: int, origin: str, line_of: Callable[[int], int]) -> str:
+    """The cell for a value that a caller's program may have made, and that may therefore be anything."""
+    try:
+        return mend_text(cell_text(value))
+    except (TypeError, ValueError) as cause:
+        message = f"in the column {show(column)}, a {type(value).__name__} cannot be read as text or JSON: {cause}"
+        raise error("INVALID_TABLE", message, origin, line_of(row)) from None
+
+
 def header_of(record: Any) -> list[str]:
     """The columns that one row shows."""
     return [*record, *dict(nested_fields(record))] if isinstance(record, dict) else []
@@ -55,7 +64,7 @@ def table_of_records(records: Iterable[Any], origin: str, known: Known, line_of:
         for name, value in (*record.items(), *nested_fields(record)):
             cells = filled[name]
             cells.rows.append(row)
-            cells.texts.append(mend_text(cell_text(value)))
+            cells.texts.append(held_text(value, name, row, origin, line_of))
         size += 1
     if not filled:
         raise error("EMPTY", "the file holds no records", origin)

@@ -37,13 +37,21 @@ class FoundInputs:
 
 
 def as_inputs(inputs: Inputs) -> list[object]:
-    is_one = isinstance(inputs, str | os.PathLike | Mapping) or hasattr(inputs, "columns") or hasattr(inputs, "schema")
+    is_one = is_input(inputs)
     listed = [inputs] if is_one or not isinstance(inputs, Iterable) else list(inputs)
     if not listed:
         raise usage_error("no path was given")
     if not is_one and all(map(_is_row, listed)):
         return [listed]
+    if not any(is_input(one) or isinstance(one, list) for one in listed):  # such as a series: one fault, not many
+        return [inputs]
     return [Path(one) if isinstance(one, str | os.PathLike) else one for one in listed]
+
+
+def is_input(one: object) -> bool:
+    """Whether this is a path, a dict or a frame. Asking a lazy frame for its columns would run its query."""
+    is_frame = any(hasattr(type(one), name) or hasattr(one, name) for name in ("columns", "schema"))
+    return isinstance(one, str | os.PathLike | Mapping) or is_frame
 
 
 def _is_row(one: object) -> bool:

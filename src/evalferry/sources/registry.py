@@ -124,7 +124,8 @@ class Reading:
         for name, value in self.given.items():
             owners = [kind for kind in SOURCES if name in flags_of(kind.options)]
             default = next(one.default for one in fields(owners[0].options) if one.name == name)
-            if value not in (default, [], ()) and name not in self._used_by_writer:
+            is_set = getattr(value, "ndim", 0) > 0 or value not in (default, [], ())  # an array has no truth value
+            if is_set and name not in self._used_by_writer:
                 found[name] = owners
         return found
 

@@ -102,7 +102,7 @@ def bare_name(path: Path) -> str:
     """A name for a lone verdict file, made from its folders, since all verdict files have the same name."""
     folder = Path(os.path.abspath(path)).parent
     if path.name != JUDGE_FILE:
-        return name_of(path.with_suffix(""))
+        return name_of(path.parent / path.stem)
     return f"{name_of(folder.parent)}_{folder.name}" if SESSION_FOLDER.fullmatch(folder.name) else name_of(folder)
 
 

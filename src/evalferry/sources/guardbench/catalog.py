@@ -34,7 +34,8 @@ def base_folders() -> list[Path]:
 
 
 def attributes_of(dataset: object) -> Metadata:
-    return {name: value for name in _ATTRIBUTES if (value := getattr(dataset, name, None)) is not None}
+    found = {name: getattr(dataset, name, None) for name in _ATTRIBUTES}
+    return {name: value for name, value in found.items() if value is not None and not callable(value)}
 
 
 def attributes_on_disk(alias: str, path: Path) -> Metadata:

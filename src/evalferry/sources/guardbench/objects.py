@@ -17,7 +17,9 @@ def dataset_from(given: Any, suite_id: str | None) -> tuple[Dataset, Metadata]:
     rows = getattr(given, "dataset", given)
     if rows is None:
         raise error("NOT_LOADED", "the dataset is not loaded; call its load() first", "dataset")
-    if isinstance(rows, str | bytes | Mapping) or not (isinstance(rows, Iterable) or hasattr(rows, "__getitem__")):
+    is_lazy_frame = hasattr(rows, "collect")
+    has_items = isinstance(rows, Iterable) or hasattr(type(rows), "__getitem__")
+    if isinstance(rows, str | bytes | Mapping) or is_lazy_frame or not has_items:
         raise error(
             "INVALID_SAMPLE", f"expected a GuardBench dataset or its rows, not {type(rows).__name__}", "dataset"
         )

@@ -1,0 +1,49 @@
+"""What every public function does around its work: it gathers the warnings and errors, and hands them to Python."""
+
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+from evalferry.diagnostics import EvalferryError, EvalferryWarning, has_log, logging_to, own_errors, usage_error
+
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
+
+
+def public(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """Make a library entry point: its warnings reach `warnings`, and its errors are raised together at the end."""
+
+    def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
+        try:
+            with own_errors():
+                return function(*args, **kwargs)
+        except EvalferryError:
+            raise
+        except (TypeError, ValueError, AttributeError, LookupError, OverflowError) as failure:
+            # Types are checked only after a failure, since much that is not of the declared type works all the same.
+            from evalferry.api.misfits import misfit_behind
+
+            if message := misfit_behind(failure, function, args, kwargs):
+                raise usage_error(message) from failure
+            raise
+
+    @wraps(function)
+    def entry(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
+        if has_log():
+            return guarded(*args, **kwargs)
+        try:
+            with logging_to(lambda _: None) as log:
+                returned = guarded(*args, **kwargs)
+        except EvalferryError as failure:
+            if not log.errors:
+                raise
+            raise EvalferryError(*log.errors, *failure.diagnostics) from failure
+        finally:
+            for diagnostic in log.warnings:
+                warnings.warn(EvalferryWarning(diagnostic), stacklevel=2)
+        if log.errors:
+            raise EvalferryError(*log.errors)
+        return returned
+
+    return entry
