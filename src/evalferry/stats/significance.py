@@ -3,13 +3,15 @@
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import accumulate
 
 import numpy as np
 
 from evalferry.stats.classification import Floats, Ints
 
 _EXACT_WORK = 2e8
+_COUNTED = 1000  # up to so many discordant items, counting is quicker than importing SciPy
 _ENUMERATED = 30
 _FINEST_LATTICE = 10**6
 
@@ -17,9 +19,22 @@ _FINEST_LATTICE = 10**6
 @lru_cache(maxsize=1 << 12)
 def mcnemar(only_a: int, only_b: int) -> float:
     """The p-value of McNemar's exact test; 1 if no item is discordant."""
+    fewer, size = min(only_a, only_b), only_a + only_b
+    if only_a == only_b:
+        return 1.0
+    if size <= _COUNTED:
+        return min(1.0, 2 * _lower_tail(size)[fewer])
     from scipy.special import bdtr
 
-    return min(1.0, 2 * float(bdtr(min(only_a, only_b), only_a + only_b, 0.5))) if only_a != only_b else 1.0
+    return min(1.0, 2 * float(bdtr(fewer, size, 0.5)))
+
+
+@cache
+def _lower_tail(tosses: int) -> list[float]:
+    """The chance of at most 0, 1, ... heads, up to half of the tosses."""
+    ways = accumulate(range(tosses // 2), lambda ways, heads: ways * (tosses - heads) // (heads + 1), initial=1)
+    outcomes = 1 << tosses
+    return [total / outcomes for total in accumulate(ways)]
 
 
 def sign_flip(differences: Floats) -> float:
