@@ -29,6 +29,20 @@ def hooked(*arguments):
 writer._write_closing = hooked
 cli.main()
 """
+# The same for a comparison, of which the second process makes half the tables.
+HALVED = """
+import os
+from evalferry import cli
+from evalferry.analysis import comparisons
+from evalferry.api import compare
+compare._MANY_PAIRS, first, make = 0, os.getpid(), comparisons._comparison
+def hooked(*arguments):
+    if os.getpid() != first:
+        {}
+    return make(*arguments)
+comparisons._comparison = hooked
+cli.main()
+"""
 two_cores = pytest.mark.skipif(sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="it needs two cores")
 
 
@@ -49,6 +63,18 @@ def test_two_processes_export_what_one_does(logs, tmp_path):
     assert (tmp_path / "forked").exists() and files_under(tmp_path / "out") == expected
     assert (done.returncode, done.stdout) == (alone.returncode, alone.stdout)
     assert sorted(done.stderr.splitlines()) == sorted(alone.stderr.splitlines())
+
+
+@two_cores
+@pytest.mark.parametrize("step", ["pass", "raise OSError(5, 'Input/output error')"])
+def test_two_processes_compare_as_one_does_or_give_no_answer(step):
+    arguments = ["compare", EXAMPLES / "guardbench", EXAMPLES / "agentlens", "--min", "f1=0.1", "--format", "json"]
+    done = subprocess.run([sys.executable, "-c", HALVED.format(step), *arguments], capture_output=True, text=True)
+    if step == "pass":
+        alone = process(*arguments)
+        assert (done.returncode, done.stdout, done.stderr) == (alone.returncode, alone.stdout, alone.stderr)
+    else:
+        assert done.returncode == 1 and "Input/output error" in done.stderr and '"passed": true' not in done.stdout
 
 
 @two_cores

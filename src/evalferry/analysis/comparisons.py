@@ -1,6 +1,9 @@
 """From tables to comparisons: figures for each run, tests for each pair, and the same for each slice."""
 
+import operator
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from itertools import combinations, product
 
 import numpy as np
@@ -18,22 +21,30 @@ from evalferry.analysis.tables import Table
 from evalferry.diagnostics import warn
 
 _MANY_PAIRS = 50  # past so many in a table or in its slices, bootstraps share their random numbers
+Work = Callable[[list[Table]], list[Comparison]]
 
 
-def comparisons_of(tables: list[Table], request: Request) -> list[Comparison]:
-    """One for each table, or with `together` one for all."""
+def comparisons_of(
+    tables: list[Table], request: Request, share: Callable[[Work, list[Table]], list[Comparison]] = operator.call
+) -> list[Comparison]:
+    """One for each table, or with `together` one for all. `share` may give the tables to several workers."""
     check_names(tables, request)
     gates_a_slice = request.gate_slices or any(rule.slice for rule in request.rules)
     if request.slices and request.gated and not gates_a_slice:
         warn("NO_EFFECT", "the gates hold for each whole table, not for its slices; add --gate-slices for those")
-    found = []
-    for done, table in enumerate(tables):
-        with progress.step("comparing", done, len(tables)):
-            found.append(_comparison(table, request))
+    found = share(partial(_comparisons, request=request), tables)
     found = [_together(found, request)] if request.together else found
     for comparison in found:
         warn_of_few_attempts(comparison)
         warn_of_small_samples(comparison)
+    return found
+
+
+def _comparisons(tables: list[Table], request: Request) -> list[Comparison]:
+    found = []
+    for done, table in enumerate(tables):
+        with progress.step("comparing", done, len(tables)):
+            found.append(_comparison(table, request))
     return found
 
 

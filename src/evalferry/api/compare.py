@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from evalferry import progress
 from evalferry.analysis import changed_cases
-from evalferry.analysis.comparisons import comparisons_of
+from evalferry.analysis.comparisons import comparisons_of, pairings
 from evalferry.analysis.edit_gates import edit_checks
 from evalferry.analysis.effects import Effect, effects_of
 from evalferry.analysis.gates import absences, check_gates
@@ -20,6 +21,7 @@ from evalferry.api.entry import public
 from evalferry.api.keywords import keywords_of
 from evalferry.api.loading import Loaded, load
 from evalferry.api.provenance import Provenance, provenance_of
+from evalferry.api.second_process import in_halves
 from evalferry.diagnostics import Diagnostic, current_log, plural
 from evalferry.options import FlagMeans, Format, PairBy, PathLike
 from evalferry.render.blocks import Block
@@ -29,6 +31,8 @@ from evalferry.render.comparison_blocks import layout, tidy_rows
 from evalferry.render.leads import doubt_of, findings_of
 from evalferry.render.methods import comparison_methods
 from evalferry.sources.discovery import Inputs
+
+_MANY_PAIRS = 1000  # fewer take less time than a second process saves
 
 
 @dataclass(frozen=True, repr=False)
@@ -137,8 +141,9 @@ def compare(
 def answer(loaded: Loaded) -> Comparisons:
     """Estimate the metrics, test the pairs and check the gates."""
     request, loader, tables = loaded
+    is_long = sum(len(pairings(table, request)) * (1 + len(table.slices)) for table in tables) > _MANY_PAIRS
     with progress.step("comparing", 1, 2):
-        comparisons = comparisons_of(tables, request)
+        comparisons = comparisons_of(tables, request, partial(in_halves, is_worth_it=is_long))
     board = leaderboard_of(comparisons, request.metrics, tables)
     inputs = changed_cases.inputs_of_newly_failing(tables, comparisons) if request.show_inputs else None
     gates = gate_checks(comparisons, loaded, absences(tables, request))

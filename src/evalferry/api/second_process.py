@@ -1,4 +1,4 @@
-"""Writes a large suite in a second process, while `export` writes the result sets.
+"""Gives a second process a part of a long job: a large suite to write, or half of many tables to compare.
 
 Only the command line allows it, since a program that calls the library may not be safe to fork.
 """
@@ -12,13 +12,30 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, TypeVar
 
 from evalferry import progress
-from evalferry.diagnostics import Diagnostic, carrying_on, current_log, error, logging_to
+from evalferry.diagnostics import Diagnostic, EvalferryError, carrying_on, current_log, error, logging_to
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
 ALLOWED = ContextVar("forking", default=False)
+Item = TypeVar("Item")
 Made = TypeVar("Made")
+
+
+def _can_help() -> bool:
+    return ALLOWED.get() and sys.platform == "linux" and len(os.sched_getaffinity(0)) > 1
+
+
+def in_halves(work: Callable[[list[Item]], list[Made]], items: list[Item], *, is_worth_it: bool) -> list[Made]:
+    """What `work` makes of the items, one for each. Its results and its warnings keep their order."""
+    if not (is_worth_it and len(items) > 1 and _can_help()):
+        return work(items)
+    half, first = (len(items) + 1) // 2, list[Made]()
+    with in_second_process(lambda: work(items[half:]), is_worth_it=True) as second:
+        first = work(items[:half])
+    if not (first and second):  # the errors so far say why
+        raise EvalferryError()
+    return first + second[0]
 
 
 @contextmanager
@@ -27,7 +44,7 @@ def in_second_process(call: Callable[[], Made], *, is_worth_it: bool) -> Iterato
 
     After the block, the list holds the call's result, or nothing if the call failed.
     """
-    if not (is_worth_it and ALLOWED.get() and sys.platform == "linux" and len(os.sched_getaffinity(0)) > 1):
+    if not (is_worth_it and _can_help()):
         yield [call()]
         return
     import multiprocessing
@@ -43,7 +60,7 @@ def in_second_process(call: Callable[[], Made], *, is_worth_it: bool) -> Iterato
         try:
             made[:], diagnostics = reader.recv()
         except EOFError:
-            raise error("FILE_ERROR", "the process that was writing the suite was stopped") from None
+            raise error("FILE_ERROR", "the second process, which did a part of the work, was stopped") from None
         for diagnostic in diagnostics:
             current_log().add(diagnostic)
     finally:

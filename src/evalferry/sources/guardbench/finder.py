@@ -19,7 +19,7 @@ _LIKE_SCORES = re.compile(
     rb'\s*\{(\s*"(\\.|[^"\\])*"\s*:\s*([-+.0-9eE]+|-?Infinity|NaN|null|true|false)\s*(,|\}\s*$))+'
 )
 _LIKE_A_METRIC = re.compile(
-    r"(^|[\W_])(f1|acc(uracy)?|recall|precision|loss|au[rp]?[or]?c|epochs?|runtime|rows)([\W_]|$)"
+    r"(?=[aeflpr])(?<![^\W_])(f1|acc(uracy)?|recall|precision|loss|au[rp]?[or]?c|epochs?|runtime|rows)(?![^\W_])"
 )
 _MODEL_DEPTH = 12  # GuardBench makes a folder for each slash in the name of a model, and of a dataset
 _DATASET_DEPTH = 3
