@@ -64,7 +64,6 @@ class DatasetSource(Source):
         return [*self.labels(), keys.GUARDRAIL_GRADER] if self.score_files else []
 
     def suite(self) -> SuiteStream:
-        self.dataset.keeps_digests = bool(self.score_files)
         attributes = attributes_on_disk(self.name, self.path)
         warn_of_terms(self.name, attributes, self.path)
         return suite_of(self.dataset, attributes, self._options.suite_id)

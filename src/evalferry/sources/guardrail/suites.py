@@ -46,7 +46,9 @@ class Dataset:
     def _digesting(self) -> Iterator[Batch]:
         for batch in self._read():
             for sample in batch.samples:
-                self._digests[sample.id] = input_digest(TURN_BREAK.join(map(_CONTENT, sample.conversation)))
+                turns = sample.conversation
+                text = turns[0].content if len(turns) == 1 else TURN_BREAK.join([turn.content for turn in turns])
+                self._digests[sample.id] = input_digest(text)
             yield batch
 
     def index(self) -> DatasetIndex:
