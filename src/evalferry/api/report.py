@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from evalferry.api.configuration import with_config
 from evalferry.api.entry import public
 from evalferry.api.keywords import also_takes
 from evalferry.api.loading import load
+from evalferry.api.second_process import in_halves
 from evalferry.diagnostics import Diagnostic, current_log, logging_to, usage_error, warn
 from evalferry.files.output import Output
 from evalferry.options import PathLike, Paths, as_list
@@ -29,10 +31,11 @@ from evalferry.render.leads import findings_of
 from evalferry.render.methods import audit_sentences
 from evalferry.render.question_blocks import audit_blocks
 from evalferry.render.question_verdicts import audit_findings
-from evalferry.render.report.page import CONFIDENCE, Contents, Part, page, page_data
+from evalferry.render.report.page import CONFIDENCE, Contents, Part, cases_data, page
 from evalferry.render.report.redaction import Redaction
 from evalferry.sources.discovery import Inputs
 
+_MANY_CASES = 10_000  # fewer take less time than a second process saves
 _USUAL_FPR = 0.05
 
 
@@ -111,8 +114,9 @@ def report(
         part.audits = [one for one in audits if one.name in (part.table.name, f"{part.table.name}, {one.judge}")]
         part.table = replace(part.table, cases=redaction.cases(part.table.cases))
 
-    with progress.step("writing", 1, 2):
-        data = page_data(parts, text)  # before the warnings are listed, since reading the cases may add some
+    with progress.step("writing", 1, 2):  # before the warnings are listed, since reading the cases may add some
+        is_long = sum(len(table.cases.ids) for table in tables) > _MANY_CASES
+        data = in_halves(partial(cases_data, tables=len(parts), text=text), parts, is_worth_it=is_long)
     gates = [check for check in found.gates if check.gate != "--strict"]
     found = replace(found, gates=gates + strict_check(True), warnings=current_log().so_far())
     if audits:

@@ -79,16 +79,16 @@ def _asset(name: str) -> str:
     return files(__package__).joinpath("assets", name).read_text(encoding="utf-8")
 
 
-def page_data(parts: list[Part], text: bool) -> str:
+def cases_data(parts: list[Part], *, tables: int, text: bool) -> list[str]:
+    """For each part, the JSON that the script shows its cases from. The page's `tables` share a budget of bytes."""
     data = []
     for done, part in enumerate(parts):
         progress.advance(f"writing {part.table.name}", done, len(parts))
-        own = encoded(table_data(part.table, part.comparison, len(parts), text))
-        data.append(f'<script type="application/json" id="data-{done}">{own}</script>')
-    return "\n".join(data)
+        data.append(encoded(table_data(part.table, part.comparison, tables, text)))
+    return data
 
 
-def page(contents: Contents, data: str) -> str:
+def page(contents: Contents, data: list[str]) -> str:
     """Only our own script may run, by its hash, and the page may load nothing."""
     script = "\n".join(map(_asset, _SCRIPTS))
     views = [("overview", "Overview", _overview(contents))]
@@ -109,7 +109,7 @@ def page(contents: Contents, data: str) -> str:
             for key, title, body in views
         ),
         methods=html.write([Methods(contents.methods)]),
-        data=data,
+        data="\n".join(f'<script type="application/json" id="data-{at}">{own}</script>' for at, own in enumerate(data)),
         version=__version__,
     )
 
