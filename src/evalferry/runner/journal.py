@@ -20,6 +20,7 @@ from evalferry.runner.guards import Verdict
 
 FORMAT = 1
 _NEVER = -1
+_WAITING_BYTES = 1 << 13  # a few hundred verdicts, which took a fifth of a second at most
 
 
 class _Head(Struct):
@@ -46,7 +47,7 @@ class Journal:
         self._file, self.path = file, path
         self.scores = array("d", [math.nan]) * size
         self._offsets = array("q", [_NEVER]) * size
-        self._end = 0
+        self._end, self._waiting = 0, bytearray()
         self.started_at = now()
         self.is_spent = False
         self.has_entries = self.has_old_entries = False
@@ -118,13 +119,26 @@ class Journal:
         self._end += len(data)
 
     def record(self, positions: Sequence[int], verdicts: Sequence[Verdict]) -> None:
+        """Saves the verdicts. Those that took under a millisecond may wait for others, since a write takes as long."""
         for position, verdict in zip(positions, verdicts, strict=True):
-            offset = self._end
-            self._append(_ENCODE(_Entry(position, verdict)) + b"\n")
+            offset = self._end + len(self._waiting)
+            self._waiting += _ENCODE(_Entry(position, verdict)) + b"\n"
             self._note(position, verdict, offset)
+        if len(self._waiting) > _WAITING_BYTES or verdicts[-1].milliseconds != 0:
+            self.save()
+
+    def save(self) -> None:
+        try:
+            self._append(bytes(self._waiting))
+        except BaseException:
+            self.forget([position for position, offset in enumerate(self._offsets) if offset >= self._end])
+            raise
+        finally:
+            self._waiting.clear()
 
     def verdicts(self) -> Iterator[Verdict]:
         """The verdicts of the samples that were asked, in the suite's order."""
+        self.save()
         with self.path.open("rb") as file:
             for offset in self._offsets:
                 if offset != _NEVER:
@@ -150,6 +164,8 @@ def open_journal(path: Path, identity: str, size: int, fresh: bool) -> Iterator[
                     path.unlink()
                     for folder in new_folders:
                         folder.rmdir()
+            else:
+                journal.save()
 
 
 def _lock(file: BinaryIO, path: Path) -> None:
