@@ -65,7 +65,8 @@ def rows(
 
 
 def _loader(paths: Inputs, dataset: str | Iterable[str], from_: str | None, options: dict[str, Any]) -> Loader:
-    return Loader(paths, Reading(options, scope="rows", only=from_, ambient={"raw": False}), as_list(dataset))
+    reading = Reading(options, scope="rows", only=from_, ambient={"raw": False, "with_digests": False})
+    return Loader(paths, reading, as_list(dataset))
 
 
 def _batches(loader: Loader, options: dict[str, Any]) -> Iterator[Columns]:

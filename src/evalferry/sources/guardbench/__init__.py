@@ -16,6 +16,7 @@ class Options(DocumentOptions):
     datasets: PathLike | None = option(Flag(Path, "where the score files' datasets are.", "DIR"))
     lower_is_better: Iterable[str] = option(INVERT, ())
     missing: Iterable[object] = option(MISSING, ())
+    with_digests: bool = True  # of the inputs, in result sets. Rows have no use for them
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -70,9 +70,9 @@ class DatasetSource(Source):
 
     def result_sets(self) -> Iterator[ResultStream]:
         options = self._options
-        self.dataset.keeps_digests = True
+        self.dataset.keeps_digests = options.with_digests
         for file, model_scores in self._model_scores():
-            model_scores.digests = self.dataset.digests()
+            model_scores.digests = self.dataset.digests() if options.with_digests else None
             started_at, time_source = (
                 (options.start, "given") if options.start else (modified_at(file.path), "file modification time")
             )

@@ -222,7 +222,7 @@ def _results(
             if not as_they_are:
                 graded.score, graded.metadata = carry(native, passed, mode, fit)
             result = Result(name, passed, [graded], "unsafe" if flagged else "safe", {keys.LABEL: label})
-        if result.metadata and (digest := digests.get(name)):
+        if digests and result.metadata and (digest := digests.get(name)):
             result.metadata[INPUT] = digest
         if not name:
             result.test_case_id, result.metadata = EMPTY_ID, {**(result.metadata or {}), keys.ORIGINAL_ID: ""}
