@@ -21,7 +21,7 @@ import os, time
 from evalferry import cli
 from evalferry.api import export
 from evalferry.evalport import writer
-export._LARGE_BYTES, first, close = 0, os.getpid(), writer._write_closing
+export.LARGE_BYTES, first, close = 0, os.getpid(), writer._write_closing
 def hooked(*arguments):
     if os.getpid() != first:
         {}
@@ -63,6 +63,18 @@ def test_two_processes_export_what_one_does(logs, tmp_path):
     assert (tmp_path / "forked").exists() and files_under(tmp_path / "out") == expected
     assert (done.returncode, done.stdout) == (alone.returncode, alone.stdout)
     assert sorted(done.stderr.splitlines()) == sorted(alone.stderr.splitlines())
+
+
+@two_cores
+def test_two_processes_import_what_one_does(tmp_path):
+    process("export", EXAMPLES / "guardbench", EXAMPLES / "agentlens", "-o", tmp_path / "in")
+    arguments = ["import", tmp_path / "in", "-o", tmp_path / "out"]
+    alone = process(*arguments)
+    expected = files_under((tmp_path / "out").rename(tmp_path / "alone"))
+    script = "from evalferry import cli; from evalferry.api import import_; import_.LARGE_BYTES = 0; cli.main()"
+    done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
+    assert expected and files_under(tmp_path / "out") == expected
+    assert (done.returncode, done.stdout, done.stderr) == (0, alone.stdout, alone.stderr)
 
 
 @two_cores

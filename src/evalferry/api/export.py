@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from evalferry.api.entry import public
-from evalferry.api.second_process import in_second_process
+from evalferry.api.second_process import LARGE_BYTES, in_second_process
 from evalferry.diagnostics import carrying_on, current_log, error, usage_error, warn
 from evalferry.evalport.model import SuiteStream
 from evalferry.evalport.suite_match import RESULTS_SUFFIX, SUITE_FILE
@@ -19,8 +19,6 @@ from evalferry.sources.discovery import Inputs, find
 from evalferry.sources.inversion import Inversion
 from evalferry.sources.registry import Reading
 from evalferry.sources.shared_options import DocumentOptions
-
-_LARGE_BYTES = 16 << 20
 
 
 @public
@@ -62,7 +60,7 @@ def export(
         _, source = found.sources.pop(0)  # so that its index is freed before the next is built
         with carrying_on(source.path):
             folder, suite, of_runs = names.claim(Path(out), source.name, owner=len(found.sources)), source.suite(), []
-            is_large = bool(suite) and source.path.is_file() and source.path.stat().st_size > _LARGE_BYTES
+            is_large = bool(suite) and source.path.is_file() and source.path.stat().st_size > LARGE_BYTES
             with in_second_process(partial(_save_suite, suite, folder, output), is_worth_it=is_large) as of_suite:
                 for place, document in enumerate(inversion.result_sets_of(source)):
                     run = document.stream

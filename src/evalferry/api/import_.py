@@ -1,16 +1,21 @@
 """`evalferry.import_`: EvalPort back to the tools' files."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 from evalferry.api.entry import public
+from evalferry.api.second_process import LARGE_BYTES, in_second_process
 from evalferry.diagnostics import carrying_on, current_log, error, warn
 from evalferry.evalport.streams import load_sparingly
 from evalferry.files.output import Destination, Output, Written
 from evalferry.options import ImportOptions, PathLike, Roles, SystemTurns, spelled
 from evalferry.sources.discovery import Inputs, find
 from evalferry.sources.registry import SOURCES, Reading, flags_of
+
+Taken = TypeVar("Taken")
 
 
 @public
@@ -40,27 +45,24 @@ def import_(
     found = find(paths, Reading({}, "runs"), tools=False)
     destination = Destination(Path(out), Output(found.inputs(), overwrite=force))
     restorers = [kind.restorer(destination, options) for kind in SOURCES if kind.restorer]
-    written: list[Written] = []
-    for file in sorted(found.documents, key=lambda file: file.kind != "suite"):
+    for file in found.documents:
         if file.path:
             file.load = partial(load_sparingly, file.path)
+    suites = [file for file in found.documents if file.kind == "suite"]
+    writers = {}
+    for file in suites:
         with carrying_on(file.origin):
-            if file.kind == "suite":
-                suite = file.suite()
-                destination.output.protect(filter(None, [suite.cases_file]))
-                offers = (restorer.take_suite(suite) for restorer in restorers)
-            else:
+            suite = file.suite()
+            destination.output.protect(filter(None, [suite.cases_file]))
+            writers[file.origin] = _taken((restorer.take_suite(suite) for restorer in restorers), file.origin)
+    result_sets, of_runs = [file for file in found.documents if file.kind != "suite"], list[Written]()
+    is_large = sum(file.path.stat().st_size for file in suites if file.path) > LARGE_BYTES
+    with in_second_process(partial(_write, writers), is_worth_it=is_large and bool(result_sets)) as of_suites:
+        for file in result_sets:
+            with carrying_on(file.origin):
                 run = file.result_set()
-                offers = (restorer.take_result_set(run) for restorer in restorers)
-            taken = next((files for files in offers if files is not None), None)
-            if taken is None:
-                raise error(
-                    "NO_WAY_BACK",
-                    "this result set holds neither guardrail scores nor AgentLens verdicts; "
-                    "there is no way back to an Inspect log, or to another tool",
-                    file.origin,
-                )
-            written += taken
+                of_runs += _taken((restorer.take_result_set(run) for restorer in restorers), file.origin)
+    written = [*chain.from_iterable(of_suites), *of_runs]
     if not written and not current_log().errors:
         raise error(
             "NOTHING_FOUND",
@@ -71,4 +73,24 @@ def import_(
         for name, flag in flags_of(ImportOptions).items():
             if getattr(options, name):
                 warn("NO_EFFECT", f"{spelled(name, flag)} changes nothing here: it is for labelled suites")
+    return written
+
+
+def _taken(offers: Iterable[Taken | None], origin: str) -> Taken:
+    """The first offer that a tool's restorer makes."""
+    for offer in offers:
+        if offer is not None:
+            return offer
+    message = (
+        "this result set holds neither guardrail scores nor AgentLens verdicts; "
+        "there is no way back to an Inspect log, or to another tool"
+    )
+    raise error("NO_WAY_BACK", message, origin)
+
+
+def _write(writers: dict[str, Callable[[], list[Written]]]) -> list[Written]:
+    written = []
+    for origin, write in writers.items():
+        with carrying_on(origin):
+            written += write()
     return written

@@ -1,4 +1,4 @@
-"""Gives a second process a part of a long job: a large suite to write, or half of many tables to compare.
+"""Gives a second process a part of a long job: a large suite to write or restore, or half of many tables to compare.
 
 Only the command line allows it, since a program that calls the library may not be safe to fork.
 """
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
 ALLOWED = ContextVar("forking", default=False)
+LARGE_BYTES = 16 << 20
 Item = TypeVar("Item")
 Made = TypeVar("Made")
 

@@ -127,9 +127,12 @@ class Exports(Protocol):
 
 
 class Restorer(Protocol):
-    """Writes a document back in its tool's layout, or returns None if it is not that tool's. Suites come first."""
+    """Writes a document back in its tool's layout, or returns None if it is not that tool's.
 
-    def take_suite(self, suite: SuiteStream) -> list[Written] | None: ...
+    Suites come first. Taking one settles its name, and returns the call that writes it.
+    """
+
+    def take_suite(self, suite: SuiteStream) -> Callable[[], list[Written]] | None: ...
 
     def take_result_set(self, run: ResultStream) -> list[Written] | None: ...
 

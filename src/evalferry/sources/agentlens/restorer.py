@@ -1,6 +1,7 @@
 """AgentLens result sets back as <run>/<session>/judge.jsonl."""
 
 import json
+from collections.abc import Callable
 
 import msgspec
 
@@ -19,9 +20,9 @@ class Restorer:
     def __init__(self, destination: Destination, options: ImportOptions) -> None:
         self._to = destination
 
-    def take_suite(self, suite: SuiteStream) -> list[Written] | None:
+    def take_suite(self, suite: SuiteStream) -> Callable[[], list[Written]] | None:
         """Writes nothing for a suite: its prompts and rubric have no place in judge.jsonl."""
-        return [] if keys.RUN in (suite.head.metadata or {}) else None
+        return list if keys.RUN in (suite.head.metadata or {}) else None
 
     def take_result_set(self, run: ResultStream) -> list[Written] | None:
         metadata = run.head.metadata or {}

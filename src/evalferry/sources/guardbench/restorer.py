@@ -2,6 +2,8 @@
 
 import json
 import math
+from collections.abc import Callable
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -28,17 +30,20 @@ class Restorer:
         self._to, self._options = destination, options
         self._imported: dict[str, dict[object, str]] = {}  # dataset name -> fingerprint -> the name that it got
 
-    def take_suite(self, suite: SuiteStream) -> list[Written]:
+    def take_suite(self, suite: SuiteStream) -> Callable[[], list[Written]]:
         metadata = suite.head.metadata or {}
         name, fingerprint = text_in(metadata, keys.DATASET) or suite.head.id, text_in(metadata, keys.FINGERPRINT)
         alias = self._alias(name, fingerprint or suite.origin)
+        self._imported.setdefault(name, {})[fingerprint] = alias
+        return partial(self._write_dataset, suite, alias)
+
+    def _write_dataset(self, suite: SuiteStream, alias: str) -> list[Written]:
         path = self._to.folder / "datasets" / folder_name(alias) / TEST_SPLIT
         encoder, count = msgspec.json.Encoder(), 0
         with self._to.output.open(path) as file:
             for rows in RowMaker(self._options, suite.origin).dataset_rows(suite):
                 file.write(encoder.encode_lines(rows))
                 count += len(rows)
-        self._imported.setdefault(name, {})[fingerprint] = alias
         return [Written(path=path, kind="dataset", name=alias, count=count)]
 
     def take_result_set(self, run: ResultStream) -> list[Written] | None:
