@@ -8,12 +8,12 @@ import sys
 import typer.main
 
 import codes_page
-from evalferry.cli import app
+from evalferry.cli import build_app
 from evalferry.codes import CODES
 from evalferry.model.metrics import METRICS
 from helpers import ROOT
 
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = typer.main.get_command(build_app()).commands
 OPTIONS = [option for command in COMMANDS.values() for option in command.params]
 # Any other string in capitals in the source is taken for a code, however it reaches `warn` or `error`.
 OF_THE_HARNESS = {"--log_samples", "--limit", "--samples"}  # lm-eval's own flags

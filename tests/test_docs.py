@@ -10,7 +10,7 @@ import typer.main
 import agent_lens_openeval_adapter
 import evalferry
 import guardbench_openeval_adapter
-from evalferry.cli import app
+from evalferry.cli import build_app
 from evalferry.model.metrics import METRICS
 from evalferry.sources.tidy_rows import Row
 from helpers import EXAMPLES, ROOT, cli
@@ -59,7 +59,7 @@ def test_the_worked_moderate_is_the_example_file():
 
 
 def test_everything_public_is_documented():
-    commands = typer.main.get_command(app).commands
+    commands = typer.main.get_command(build_app()).commands
     names = {f"evalferry {name}" for name in commands} | {*METRICS, *Row._fields}
     names |= {flag for one in commands.values() for option in one.params for flag in option.opts if flag[0] == "-"}
     names |= {*evalferry.__all__, *guardbench_openeval_adapter.__all__, *agent_lens_openeval_adapter.__all__}

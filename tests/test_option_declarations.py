@@ -12,7 +12,7 @@ import typer.main
 import evalferry
 from evalferry.analysis.request import Request, declarations, split_options
 from evalferry.api.option_values import from_toml
-from evalferry.cli import app, flags
+from evalferry.cli import build_app, flags
 from evalferry.options import config_key, spelled
 from helpers import ROOT
 
@@ -45,7 +45,7 @@ def test_the_signature_of_compare_has_only_options_and_their_defaults():
 
 @pytest.mark.parametrize("name", ["compare", "report", "plot", "plan", "audit", "threshold", "table"])
 def test_a_command_has_the_flags_declared_for_it(name):
-    offered = {flag for option in typer.main.get_command(app).commands[name].params for flag in option.opts}
+    offered = {flag for option in typer.main.get_command(build_app()).commands[name].params for flag in option.opts}
     assert {spelled(keyword, one.flag) for keyword, one in declarations(name).items()} <= offered
 
 

@@ -5,10 +5,10 @@ import re
 import pytest
 import typer.main
 
-from evalferry.cli import app
+from evalferry.cli import build_app
 from helpers import cli
 
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = typer.main.get_command(build_app()).commands
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 import typer.main
 
-from evalferry.cli import app
+from evalferry.cli import build_app
 from helpers import (
     ROOT,
     agent_run,
@@ -32,7 +32,7 @@ from helpers import (
 )
 from servers import serving
 
-APP = typer.main.get_command(app)
+APP = typer.main.get_command(build_app())
 SIZE = 16
 KINDS = ["guardbench", "agentlens", "labelled.csv", "outcomes.csv", "generic", "logs"]
 KINDS += [f"exported-{kind.removesuffix('.csv')}" for kind in KINDS if kind != "generic"]

@@ -11,7 +11,7 @@ import typer.main
 from pytest import approx
 
 import evalferry
-from evalferry.cli import app
+from evalferry.cli import build_app
 from helpers import cli, compared, load
 from servers import scores_for, scores_in
 
@@ -88,7 +88,7 @@ def test_its_keywords_for_sources_are_still_taken():
 
 @pytest.mark.parametrize(("command", "flags"), INTERFACE["commands"].items())
 def test_its_flags_still_exist(command, flags):
-    now = {flag for option in typer.main.get_command(app).commands[command].params for flag in option.opts}
+    now = {flag for option in typer.main.get_command(build_app()).commands[command].params for flag in option.opts}
     assert set(flags.split()) <= now
 
 

@@ -8,7 +8,7 @@ import pytest
 import typer.main
 
 import evalferry
-from evalferry.cli import app
+from evalferry.cli import build_app
 from helpers import cli, compared, files_under, load, runs_of
 
 OLD = Path(__file__).parent / "1"
@@ -39,5 +39,5 @@ def test_its_calls_still_bind(name, arguments):
 
 @pytest.mark.parametrize(("command", "flags"), INTERFACE["commands"].items())
 def test_its_flags_still_exist(command, flags):
-    now = {flag for option in typer.main.get_command(app).commands[command].params for flag in option.opts}
+    now = {flag for option in typer.main.get_command(build_app()).commands[command].params for flag in option.opts}
     assert set(flags.split()) <= now

@@ -11,7 +11,7 @@ import yaml
 from typer.testing import CliRunner
 
 from evalferry import EvalferryWarning
-from evalferry.cli import app
+from evalferry.cli import build_app
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
@@ -36,7 +36,8 @@ def codes_of(answer):
 
 def cli(*args):
     """In this process. An exception that would be a traceback fails the test."""
-    return CliRunner().invoke(app, list(map(str, args)), catch_exceptions=False)
+    typed = list(map(str, args))
+    return CliRunner().invoke(build_app(typed), typed, catch_exceptions=False)
 
 
 def command(*args):

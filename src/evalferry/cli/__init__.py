@@ -5,6 +5,7 @@ import io
 import os
 import signal
 import sys
+from collections.abc import Collection
 from typing import Annotated
 
 import typer
@@ -12,7 +13,7 @@ import typer
 from evalferry._version import __version__
 from evalferry.api import second_process
 from evalferry.cli import display_commands, file_commands, question_commands
-from evalferry.cli.command_builder import GroupedCommands
+from evalferry.cli.command_builder import App, GroupedCommands
 from evalferry.cli.session import discard
 
 
@@ -30,22 +31,20 @@ def _root(
     """Tell which LLM safety run is really better, and carry results between tools through EvalPort."""
 
 
-def build_app() -> typer.Typer:
-    """With the options of the sources that are registered now."""
-    built = typer.Typer(
+def build_app(typed: Collection[str] | None = None) -> App:
+    """With the options of the sources that are registered now. `typed` are the arguments, if they are known."""
+    built = App(
         cls=GroupedCommands,
         add_completion=False,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         no_args_is_help=True,
     )
+    built.typed = typed
     built.callback()(_root)
     for commands in (question_commands, display_commands, file_commands):
         commands.add_to(built)
     return built
-
-
-app = build_app()
 
 
 def main() -> None:
@@ -60,7 +59,7 @@ def main() -> None:
     second_process.ALLOWED.set(True)
     gc.set_threshold(100_000)  # millions of short-lived rows, and no cycles among them
     try:
-        app(prog_name="evalferry")
+        build_app(sys.argv[1:])(prog_name="evalferry")
     except OSError as cause:  # from printing the help, a usage error or the version
         discard(sys.stdout)
         try:

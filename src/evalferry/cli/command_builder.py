@@ -2,7 +2,7 @@
 
 import inspect
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any, get_args
 
 import typer
@@ -18,6 +18,12 @@ _REPEATED = "evalferry.repeated"
 _REPEATABLE = "(+)"
 _LISTED_LAST = ("--format", "--all-pairs", "--strict", "--verbose")  # under their heading
 _UNLISTED = ("--help", "--lower-is-better")  # the help of --invert names the second
+
+
+class App(typer.Typer):
+    """With `typed`, only a command among those arguments gets its options, which makes the start quicker."""
+
+    typed: Collection[str] | None = None
 
 
 class GroupedCommands(TyperGroup):
@@ -75,14 +81,15 @@ def _term(option: Any) -> str:
     return name if option.is_flag else f"{name} {option.metavar}"
 
 
-def add_command(
-    app: typer.Typer, panel: str, name: str, function: Callable[..., None], *groups: Mapping[str, Flags]
-) -> None:
+def add_command(app: App, panel: str, name: str, function: Callable[..., None], *groups: Mapping[str, Flags]) -> None:
     """Add a command, listed under `panel`, with the function's own parameters and the flags in `groups`.
 
     Each of `groups` maps a heading of --help to its flags. The function is called with the terminal, its own
     parameters, and a keyword for each flag that was given.
     """
+    if app.typed is not None and name not in app.typed:
+        app.command(name, help=function.__doc__, rich_help_panel=panel)(lambda: None)
+        return
     own = [one for one in list(inspect.signature(function).parameters.values())[1:] if one.kind != one.VAR_KEYWORD]
     taken = {one.name for one in own}
     flags: dict[str, tuple[str | None, Flag]] = {

@@ -2,12 +2,11 @@
 
 from typing import Annotated, Any
 
-import typer
 from typer import Option
 
 import evalferry
 from evalferry.cli import flags
-from evalferry.cli.command_builder import add_command
+from evalferry.cli.command_builder import App, add_command
 from evalferry.cli.question_commands import LABELS
 from evalferry.cli.session import Terminal
 from evalferry.diagnostics import plural
@@ -45,7 +44,7 @@ def _table(terminal: Terminal, paths: flags.Paths, out: flags.OutFile, **options
     terminal.result(printable(f"Wrote {plural(evalferry.table(paths, out, **options), 'row')} to {out}"))
 
 
-def add_to(app: typer.Typer) -> None:
+def add_to(app: App) -> None:
     text = Flag(bool, "Leave out prompts, outputs and reasons.", names=("--no-text",))
     add_command(app, "Show", "report", _report, {"Options": {"text": text, **LABELS}}, flags.of_command("report"))
     add_command(app, "Show", "plot", _plot, flags.of_command("plot"))

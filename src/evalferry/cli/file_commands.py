@@ -5,12 +5,11 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import typer
 from typer import Argument, Option
 
 import evalferry
 from evalferry.cli import flags
-from evalferry.cli.command_builder import add_command
+from evalferry.cli.command_builder import App, add_command
 from evalferry.cli.session import Terminal
 from evalferry.options import Flag, ImportOptions
 from evalferry.runner.run_options import EndpointOptions, RunOptions
@@ -83,7 +82,7 @@ def _validate(
         terminal.result(verdict_line(checkup, validation.passes(checkup)))
 
 
-def add_to(app: typer.Typer) -> None:
+def add_to(app: App) -> None:
     panel, labelling = "Make and carry results", flags_of(ImportOptions)
     columns = {
         name: flag

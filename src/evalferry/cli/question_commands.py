@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
 from typer import Argument, Option
 
 import evalferry
 from evalferry.cli import flags
-from evalferry.cli.command_builder import add_command
+from evalferry.cli.command_builder import App, add_command
 from evalferry.cli.session import Terminal
 from evalferry.diagnostics import usage_error, warn
 from evalferry.options import Flag
@@ -86,7 +85,7 @@ _SHEET = {
 }
 
 
-def add_to(app: typer.Typer) -> None:
+def add_to(app: App) -> None:
     panel = "Decide"
     add_command(app, panel, "compare", _compare, flags.of_command("compare"))
     add_command(app, panel, "threshold", _threshold, flags.of_command("threshold"))
