@@ -1,7 +1,6 @@
 """What an answer was made from: the version, the options and the inputs."""
 
 import math
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -42,10 +41,9 @@ def provenance_of(loader: Loader, request: Request, *, sheets: Sequence[Path] = 
     if request.gate_tables:
         options[GATE_TABLES] = [rule.as_table() for rule in request.gate_tables]
     read = [*loader.inputs(), *sheets, *([Path(request.config)] if request.config else [])]
-    # Unlike Path.exists, os.path.exists does not raise in a forbidden folder, which its reader has reported.
-    files = [path for path in dict.fromkeys(read) if os.path.exists(path) and not os.path.isdir(path)]
-    inputs = [Fingerprint.of(path, read_since=loader.started) for path in files]
-    inputs += [Fingerprint(name) for name in loader.inputs_in_memory() if Path(name) not in files]
+    by_name = {str(path): path for path in read}
+    inputs = [one for path in by_name.values() if (one := Fingerprint.of(path, read_since=loader.started))]
+    inputs += [Fingerprint(name) for name in loader.inputs_in_memory() if name not in by_name]
     return Provenance(options=options | loader.options() | own_options, inputs=inputs)
 
 
