@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import Any, BinaryIO, get_args, get_type_hints
 
 import msgspec
@@ -41,8 +42,18 @@ def _write_csv(kind: type[Row], batches: Iterator[Columns], file: BinaryIO) -> N
     file.write(csv_text([kind._fields]).encode("utf-8-sig"))  # without the mark, Excel misreads all but ASCII
     types = _column_types(kind)
     for columns in batches:
-        cells = [(_float_cells if types[name] is float else _cells)(column) for name, column in columns.items()]
+        cells, size = list[Sequence[str]](), len(next(iter(columns.values())))
+        for is_constant, named in groupby(columns.items(), key=lambda item: _is_constant(item[1])):
+            some = dict(named)
+            if is_constant:  # as most columns are, and neighbours are then joined once
+                cells.append([",".join(_cell(column[0]) for column in some.values())] * size)
+            else:
+                cells += [(_float_cells if types[name] is float else _cells)(column) for name, column in some.items()]
         file.write("\r\n".join([*map(",".join, zip(*cells, strict=True)), ""]).encode())
+
+
+def _is_constant(column: Sequence[Any]) -> bool:
+    return not isinstance(column[0], float) and column[0] == column[-1] and column.count(column[0]) == len(column)
 
 
 def _cell(value: str | int | None) -> str:
@@ -54,8 +65,6 @@ def _cell(value: str | int | None) -> str:
 
 def _cells(column: Sequence[Any]) -> Sequence[str]:
     """The cells of a column of texts, whole numbers or booleans. Each distinct value is spelled once."""
-    if column[0] == column[-1] and column.count(column[0]) == len(column):
-        return [_cell(column[0])] * len(column)
     distinct = set(column)
     if isinstance(column[0], str) and None not in distinct and _are_plain(distinct):
         return column

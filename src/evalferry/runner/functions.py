@@ -177,7 +177,7 @@ class FunctionGuard(Guard):
 
 def _are_plain_scores(returned: object) -> bool:
     """Whether it is a list of Python's own finite floats, which need no converting."""
-    return type(returned) is list and set(map(type, returned)) == {float} and math.isfinite(sum(returned))
+    return type(returned) is list and all(type(one) is float and math.isfinite(one) for one in returned)
 
 
 def _loaded_from(reference: str) -> object:

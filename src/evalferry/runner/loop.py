@@ -39,8 +39,9 @@ class Loop:
         self._started = self._shown = time.monotonic()
 
     def run(self, loop: EventLoop) -> None:
-        rows = enumerate(chain.from_iterable(self._suite.rows()))
-        pending = ((position, row) for position, row in rows if math.isnan(self._journal.scores[position]))
+        pending: Iterator[tuple[int, Metadata]] = enumerate(chain.from_iterable(self._suite.rows()))
+        if self._kept:
+            pending = ((position, row) for position, row in pending if math.isnan(self._journal.scores[position]))
         if self._options.via == "guardbench":
             self._through_guardbench(list(pending), loop)
             return
