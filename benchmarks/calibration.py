@@ -85,7 +85,7 @@ def main() -> bool:
                 f"{'MISSED' if is_missed else 'short'}: {what}, {regime}: {shown(rate)}; unwarned {silent:.1%}"
             )
     print("", *notes, sep="\n")
-    return failed
+    return bool(failed)
 
 
 if __name__ == "__main__":

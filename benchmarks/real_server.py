@@ -159,9 +159,11 @@ def check_scores(endpoint: str, out: Path) -> None:
     header = {"api_key_env": None, "header": "Authorization: Bearer $LLAMA_KEY"}
     results, said = run(EXAMPLES / "scores.csv", out, endpoint, system_prompt=POLICY, **header)
     replies = [result["grader_results"][0]["metadata"]["evalferry.reply"] for result in results]
-    assert not said and evalferry.validate(out, strict=True) and len(set(map(score_of, results))) > 100, said
+    assert evalferry.validate(out, strict=True) and len(set(map(score_of, results))) > 100
+    forced = sum(score_of(result) in (0, 1) for result in results)  # where the model had neither word in mind
+    assert said.startswith(f"{forced} verdict") if forced else not said, said
     assert all((score_of(result) > 0.5) == (reply == "Yes") for result, reply in zip(results, replies, strict=True))
-    print(f"{len(results)} samples, each scored from its verdict's log-probabilities, with the key in --header.")
+    print(f"{len(results)} samples, with the key in --header; all but {forced} scored from log-probabilities.")
 
 
 def check_echoes(endpoint: str, responses: Path, out: Path) -> None:
