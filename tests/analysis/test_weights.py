@@ -5,8 +5,8 @@ import pytest
 from pytest import approx
 
 from evalferry.analysis.comparisons import comparisons_of
+from evalferry.api.entry import public
 from evalferry.api.loading import load
-from evalferry.diagnostics import public
 from frames import frame_of, guardrails, table_of
 
 pytestmark = pytest.mark.allows("SMALL_SAMPLE", "UNSCORED")

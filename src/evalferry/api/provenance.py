@@ -41,9 +41,9 @@ def provenance_of(loader: Loader, request: Request, *, sheets: Sequence[Path] = 
     if request.gate_tables:
         options[GATE_TABLES] = [rule.as_table() for rule in request.gate_tables]
     read = [*loader.inputs(), *sheets, *([Path(request.config)] if request.config else [])]
-    by_name = {str(path): path for path in read}
-    inputs = [one for path in by_name.values() if (one := Fingerprint.of(path, read_since=loader.started))]
-    inputs += [Fingerprint(name) for name in loader.inputs_in_memory() if name not in by_name]
+    inputs = [one for path in dict.fromkeys(read) if (one := Fingerprint.of(path, read_since=loader.started))]
+    on_disk = {one.name for one in inputs}
+    inputs += [Fingerprint(name) for name in loader.inputs_in_memory() if name not in on_disk]
     return Provenance(options=options | loader.options() | own_options, inputs=inputs)
 
 
