@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import PurePath
 
 from evalferry.analysis.identity import CaseSet, case_sets
@@ -18,10 +18,13 @@ from evalferry.options import PairBy
 Members = tuple[str, list[Run]]
 
 
-def grouped(runs: Sequence[Run], pair_by: PairBy | None = None, *, across_versions: bool = False) -> list[Members]:
+def grouped(
+    runs: Sequence[Run], pair_by: PairBy | None = None, *, across_versions: bool = False, apart: Collection[Run] = ()
+) -> list[Members]:
     """The runs in named groups, one for each table. A group's runs are on the same cases and have distinct labels.
 
-    With `across_versions`, a suite's runs stay in one group whatever their cases, for `edits.py` to sort out.
+    With `across_versions`, a suite's runs stay in one group whatever their cases, for `edits.py` to sort out. The
+    runs in `apart` are never taken for shards or versions of the others.
     """
     if pair_by and all(run.group for run in runs):
         warn("NO_EFFECT", "--pair-by changes nothing here, since sessions are not paired")
@@ -30,7 +33,7 @@ def grouped(runs: Sequence[Run], pair_by: PairBy | None = None, *, across_versio
         share_tasks(name, members)
         shorten_settings(members)
     groups = [
-        *by_suite([run for run in runs if run.group is None], pair_by, across_versions=across_versions),
+        *by_suite([run for run in runs if run.group is None], pair_by, across_versions=across_versions, apart=apart),
         *of_sessions,
     ]
     is_renumbered = any(name != source.case for run in runs for name, source in run.source_ids.items())
@@ -50,21 +53,23 @@ def may_span_versions(runs: Sequence[Run]) -> bool:
     return not any(run.group or run.cases.sampled for run in runs)
 
 
-def by_suite(runs: list[Run], pair_by: PairBy | None, *, across_versions: bool = False) -> list[Members]:
+def by_suite(
+    runs: list[Run], pair_by: PairBy | None, *, across_versions: bool = False, apart: Collection[Run] = ()
+) -> list[Members]:
     suites: dict[str, list[Run]] = {}
     for run in runs:
         suites.setdefault(run.cases.name, []).append(run)
     groups: list[Members] = []
     for suite, members in suites.items():
         if across_versions and may_span_versions(members):
-            groups.append((suite, whole_runs(suite, members)))
+            groups.append((suite, whole_runs(suite, members, apart)))
             continue
         places = {run: place for place, run in enumerate(members)}
         sets = sorted(case_sets(suite, members, pair_by), key=lambda one: min(map(places.__getitem__, one.runs)))
         for name, one in zip(_names(suite, sets), sets, strict=True):
             for run in one.runs if len(sets) > 1 else ():
                 run.cases.part_of = suite
-            groups.append((name, whole_runs(suite, sorted(one.runs, key=places.__getitem__))))
+            groups.append((name, whole_runs(suite, sorted(one.runs, key=places.__getitem__), apart)))
     return [(name, members) for name, members in groups if members]
 
 

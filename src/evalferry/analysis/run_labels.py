@@ -93,10 +93,15 @@ def shown_factors(run: Run, table: Sequence[Run]) -> dict[str, str]:
     }
 
 
+def runs_at(path: str, runs: Sequence[Run]) -> set[Run]:
+    """The runs that were read from this file or folder."""
+    place = os.path.abspath(path)
+    return {run for run in runs if PurePath(os.path.abspath(run.origin)).is_relative_to(place)}
+
+
 def label_at(path: str, runs: Sequence[Run]) -> str | None:
     """The label of the runs that were read from this file or folder, if they have just one."""
-    place = os.path.abspath(path)
-    labels = {run.label for run in runs if PurePath(os.path.abspath(run.origin)).is_relative_to(place)}
+    labels = {run.label for run in runs_at(path, runs)}
     return labels.pop() if len(labels) == 1 else None
 
 

@@ -3,6 +3,7 @@
 A run is a model, a task and its settings, however many files hold it.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -13,11 +14,14 @@ from evalferry.diagnostics import plural, show, warn
 from evalferry.model.runs import Run
 
 
-def whole_runs(name: str, runs: list[Run]) -> list[Run]:
-    """The runs with their shards merged. Runs of one name stay separate if they differ in a setting or share a case."""
+def whole_runs(name: str, runs: list[Run], apart: Collection[Run] = ()) -> list[Run]:
+    """The runs with their shards merged. Runs of one name stay separate if they differ in a setting or share a case.
+
+    Those in `apart` merge only with each other.
+    """
     alike: dict[object, list[Run]] = {}
     for run in runs:
-        alike.setdefault(_identity(run), []).append(run)
+        alike.setdefault((_identity(run), run in apart), []).append(run)
     whole = []
     for members in alike.values():
         latest = _latest_versions(members) if len(members) > 1 else members

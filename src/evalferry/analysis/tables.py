@@ -15,7 +15,7 @@ from evalferry.analysis.groups import grouped, label_now, may_span_versions
 from evalferry.analysis.option_parsers import CHANGED
 from evalferry.analysis.pools import pooled, pools_of
 from evalferry.analysis.request import EVERY_MODEL, Request
-from evalferry.analysis.run_labels import label_at
+from evalferry.analysis.run_labels import label_at, runs_at
 from evalferry.analysis.traffic import weights_of
 from evalferry.analysis.twins import Twins, factor_and_value, twins_in
 from evalferry.analysis.worst_case import worst_cases
@@ -122,7 +122,9 @@ def tables_of(
         raise usage_error(f"--max {CHANGED} is for compare, report and plot; an audit has one version of its labels")
     if across_versions and (request.by or request.worst_over):
         raise usage_error(f"--max {CHANGED} needs a single run as the baseline, so not --by or --worst-over")
-    groups = grouped(runs, pair_by, across_versions=across_versions)
+    baseline = request.baseline
+    by_path = runs_at(baseline, runs) if baseline and _may_be_path(baseline, request, runs) else ()
+    groups = grouped(runs, pair_by, across_versions=across_versions, apart=by_path)
     named = [run for _, members in groups for run in members]
     labels = list(dict.fromkeys(run.label for run in named))
     request.baseline = request.baseline and _baseline_label(request.baseline, request, named)
@@ -163,12 +165,14 @@ def tables_of(
 
 
 def _baseline_label(given: str, request: Request, runs: Sequence[Run]) -> str:
-    """A path stands for the one run that it holds, but only where the text can't be a label or KEY=VALUE."""
     label = label_now(given, runs)
-    is_made_later = request.by or request.worst_over or label in request.combine
-    if is_made_later or "=" in label or any(run.label == label for run in runs):
-        return label
-    return label_at(given, runs) or label
+    return (_may_be_path(label, request, runs) and label_at(given, runs)) or label
+
+
+def _may_be_path(baseline: str, request: Request, runs: Sequence[Run]) -> bool:
+    """A path stands for the one run that it holds, but only where the text can't be a label or KEY=VALUE."""
+    is_made_later = request.by or request.worst_over or baseline in request.combine
+    return not (is_made_later or "=" in baseline or any(run.label == baseline for run in runs))
 
 
 def _weigh(table: Table, key: str | None) -> None:
