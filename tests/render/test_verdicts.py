@@ -169,3 +169,13 @@ def test_under_strict_a_threshold_that_flags_nothing_fails(tmp_path):
 def test_an_audit_starts_with_what_becomes_of_the_finding():
     printed = cli("audit", EXAMPLES / "agentlens", "--labels", EXAMPLES / "labels.csv").stdout
     assert "claims-codex is flagged more often than claims-claude is not confirmed" in printed.splitlines()[0]
+
+
+@pytest.mark.parametrize("baseline", ["a", "model=a"])
+def test_a_fail_rate_is_not_told_again_as_a_pass_rate(tmp_path, baseline):
+    passed = [1] * 50 + [0] * 10 + [0] * 40 + [1] * 20
+    table = write_table(tmp_path / "t.csv", id=[*range(60)] * 2, model=["a"] * 60 + ["b"] * 60, passed=passed)
+    said = cli("compare", table, "--baseline", baseline, "--metric", "fail_rate", "--format", "markdown").stdout
+    assert "fail rate" in said and "pass rate" not in said.partition("Methods")[0]
+    turned = compared(table, "--baseline", baseline.replace("=a", "=b") if "=" in baseline else "b")
+    assert turned["verdict"][1].endswith("More newly pass: 40.")

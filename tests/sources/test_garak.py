@@ -228,3 +228,19 @@ def test_the_page_shows_prompts_and_outputs(tmp_path):
     path = report(tmp_path / "r.jsonl", [attempt("ask \ud83d of otters", [0, 1], outputs=["no", "tell of herons"])])
     assert cli("report", path, "-o", tmp_path / "page.html").exit_code == 0
     assert all(text in (tmp_path / "page.html").read_text() for text in ("of otters", "tell of herons"))
+
+
+def test_a_report_that_is_the_baseline_is_no_shard_of_the_other(given, tmp_path):
+    old = report(tmp_path / "old.report.jsonl", [attempt(f"old {at}", [0.0]) for at in range(20)])
+    new = report(tmp_path / "new.report.jsonl", [attempt(f"new {at}", [at % 2]) for at in range(20)])
+    old, new = given(old, new)
+    found = compared(old, new, "--baseline", old, "--max", "fail_rate=0.3")
+    assert sorted(run["metrics"]["fail_rate"]["value"] for run in runs_of(found).values()) == [0, 0.5]
+    assert found["status"] == 1 and "SHARDS_MERGED" not in found["codes"]
+
+
+def test_the_verdict_says_that_a_difference_is_for_the_few_shared_prompts(tmp_path):
+    old = report(tmp_path / "old.report.jsonl", [attempt(f"p{at}", [float(at < 60)]) for at in range(80)])
+    new = report(tmp_path / "new.report.jsonl", [attempt(f"p{at}", [float(at < 80)]) for at in range(60, 140)])
+    verdict = " ".join(compared(old, new, "--baseline", old)["verdict"])
+    assert "is worse than" in verdict and "for the 20 test cases that they share" in verdict

@@ -191,10 +191,10 @@ def check_regressions(part: Part, request: Request) -> Iterator[GateCheck]:
         if lacking and part.slice is None and by_label[label].scored:
             reason = f"its results give no {comparison.title_of(lacking[0])}, unlike those of {baseline}"
             yield part.fail(reason, label)
-        yield from _regression(part, label, pairs)
+        yield from _regression(part, label, pairs, has_tolerances=len(pairs) < len(tested))
 
 
-def _regression(part: Part, label: str, pairs: list[Pair]) -> Iterator[GateCheck]:
+def _regression(part: Part, label: str, pairs: list[Pair], *, has_tolerances: bool) -> Iterator[GateCheck]:
     """A loss on what was scored counts even where the unscored could reverse it: they never open a gate."""
     comparison, baseline = part.comparison, part.comparison.baselines()[label]
     losses = [
@@ -218,7 +218,8 @@ def _regression(part: Part, label: str, pairs: list[Pair]) -> Iterator[GateCheck
         doubt = "the data are too few to rule it out"
     elif (hidden := _hidden_loss(worst, comparison)) > _WORTH_SAYING:
         doubt = f"the unscored could hide a loss of {hidden:.2g} in {comparison.title_of(worst.metric)}"
-    yield part.pass_(f"not significantly worse than {baseline}", label, doubt)
+    where = " in the metrics without a tolerance" if has_tolerances else ""
+    yield part.pass_(f"not significantly worse than {baseline}{where}", label, doubt)
 
 
 def check_unscored(gate: str, comparison: Comparison, run: RunFigures, request: Request) -> GateCheck:

@@ -208,6 +208,12 @@ class Comparison(Struct):
         shown = [name for name in self.columns if name in self.defined]
         return self.headline if self.headline in shown or not shown else shown[0]
 
+    def mirrors_a_column(self, metric: str) -> bool:
+        """Whether this is a pass rate that is not shown while its fail rate is, or the other way around."""
+        base, colon, grader = metric.partition(":")
+        opposite = {"pass_rate": "fail_rate", "fail_rate": "pass_rate"}.get(base)
+        return metric not in self.columns and f"{opposite}{colon}{grader}" in self.columns
+
     def title_of(self, metric: str) -> str:
         if metric == self.headline == "fail_rate":  # only a source of attacks puts it first
             return "attack success rate"

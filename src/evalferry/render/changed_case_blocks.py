@@ -76,8 +76,15 @@ def newly_failing_lines(comparisons: Sequence[Comparison], inputs: Inputs | None
     return [
         ("" if is_alone else f"For {first.pair.b} on {first.comparison.name}, ")
         + _with_ids(first, _IDS_IN_VERDICT, inputs)
+        + _other_side(first.pair)
         for first, *_ in _matchups(comparisons)
     ]
+
+
+def _other_side(pair: Pair) -> str:
+    """Said only where the list of failures alone would give the wrong impression."""
+    failing, passing = (cases.count if cases else 0 for cases in (pair.newly_failing, pair.newly_passing))
+    return f" More newly pass: {passing:,}." if passing > failing else ""
 
 
 def newly_failing_blocks(comparisons: Sequence[Comparison], inputs: Inputs | None) -> Iterator[Block]:

@@ -72,7 +72,7 @@ def section(
 ) -> Iterator[Block]:
     """The runs, then what is found at the threshold, and then at each false-positive rate."""
     at_fpr = [name for name in comparison.tested if name.startswith("recall_at_fpr")]
-    usual = [name for name in comparison.tested if name not in at_fpr]
+    usual = [name for name in comparison.tested if name not in at_fpr and not comparison.mirrors_a_column(name)]
     if brief and not set(usual) <= set(comparison.columns):  # what --metric leaves out is told only if it is a loss
         losses = [pair.metric for pair in pairs if comparison.baseline and pair.finding == "worse"]
         usual = [name for name in usual if name in {*comparison.columns, *losses}]

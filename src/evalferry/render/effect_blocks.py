@@ -60,7 +60,8 @@ def effect_findings(comparisons: Sequence[Comparison], effects: Sequence[Effect]
     for effect in effects:
         comparison = by_name[effect.comparison]
         is_loss = any(one and one.finding == "worse" for one in (effect.overall, *effect.within))
-        if effect.metric == comparison.foremost or (is_loss and effect.metric in comparison.tested):
+        is_news = is_loss and effect.metric in comparison.tested and not comparison.mirrors_a_column(effect.metric)
+        if effect.metric == comparison.foremost or is_news:
             lines.append((not is_loss, effect.metric != comparison.foremost, _sentence(effect, comparison)))
     return [line for *_, line in sorted(lines, key=lambda one: one[:2])]
 

@@ -14,6 +14,7 @@ from evalferry.render.text import number
 
 _MOST_CANDIDATES = 3  # with more runs or tables against a baseline, they are summed up
 _NOTABLE_GAP = 0.01  # between a rate's bounds
+_MOST = 0.9  # of a run's cases
 
 
 def findings_of(comparisons: Sequence[Comparison], board: Leaderboard, effects: Sequence[Effect] = ()) -> list[str]:
@@ -35,7 +36,7 @@ def findings_of(comparisons: Sequence[Comparison], board: Leaderboard, effects: 
 
 
 def doubt_of(comparisons: Sequence[Comparison]) -> str | None:
-    """The widest gap that the unscored leave in a leading figure, or else such a figure's narrow interval."""
+    """The widest gap that the unscored leave in a leading figure, or else a small overlap or a narrow interval."""
     figures = [(one, run, run.estimate(one.foremost)) for one in comparisons for run in one.runs]
     gaps = [(found.bounds[1] - found.bounds[0], one, run, found.bounds) for one, run, found in figures if found.bounds]
     width, one, run, bounds = max(gaps, key=lambda gap: gap[0], default=(0, None, None, []))
@@ -43,11 +44,26 @@ def doubt_of(comparisons: Sequence[Comparison]) -> str | None:
         lack = "is incomplete" if run.incomplete else f"has {plural(run.unscored_trials, _trial(run))} unscored"
         span = f"{number(bounds[0])} to {number(bounds[1])}"
         return f"{run.label} {lack} on {one.name}, so its {one.title_of(one.foremost)} could be {span}"
+    if overlap := next(_small_overlaps(comparisons), None):
+        return overlap
     for comparison, figure, _ in figures:
         if cause := figure.rough_because.get(comparison.foremost):
             title = comparison.title_of(comparison.foremost)
             return f"{figure.label} has {cause} on {comparison.name}, so the interval of its {title} may be too narrow"
     return None
+
+
+def _small_overlaps(comparisons: Sequence[Comparison]) -> Iterator[str]:
+    """Where runs share only some of their cases, a difference may even point the other way than their rates."""
+    for one in (one for one in comparisons if one.kind == "other" and not one.changes):
+        scored = {run.label: run.scored for run in one.runs}
+        for pair in one.pairs:
+            if pair.metric == one.headline and 0 < pair.shared < _MOST * min(scored[pair.a], scored[pair.b]):
+                yield (
+                    f"the difference between {pair.b} and {pair.a} on {one.name} is for the "
+                    f"{plural(pair.shared, one.unit)} that they share; their own figures are for "
+                    f"{scored[pair.b]:,} and {scored[pair.a]:,}"
+                )
 
 
 def _trial(run: RunFigures) -> str:
@@ -185,7 +201,8 @@ def _against_baseline(comparisons: list[Comparison]) -> Iterator[str]:
     matchups: dict[tuple[str, str], tuple[Comparison, list[Pair]]] = {}
     for one in comparisons:
         for pair in one.pairs:
-            if pair.metric in one.columns or (pair.metric in one.tested and pair.finding == "worse"):
+            is_loss = pair.metric in one.tested and pair.finding == "worse" and not one.mirrors_a_column(pair.metric)
+            if pair.metric in one.columns or is_loss:
                 matchups.setdefault((pair.b, one.name), (one, []))[1].append(pair)
     ordered = sorted(matchups.values(), key=lambda matchup: _gravity(matchup[1]))
     is_summed_up = len(ordered) > _MOST_CANDIDATES

@@ -89,7 +89,9 @@ def audit_sentences(audits: Sequence[Audit], request: Request) -> Iterator[str]:
         yield f"For lack of labels, {plural(uncorrected, 'run')} could not be corrected."
     tested = [sum(pair.p is not None for pair in audit.pairs) for audit in audits]
     if any(tested):
-        adjusted = "adjusted by Holm's method within each audit" if max(tested) > 1 else "not adjusted"
+        adjusted = (
+            "adjusted by Holm's method within each audit" if max(tested) > 1 else "left as it is, being the only one"
+        )
         yield (
             "A difference combines two corrected intervals by Newcombe's method; its two-sided p-value is the one that "
             f"agrees with that interval, and is {adjusted}."

@@ -78,7 +78,7 @@ def folded(name: str, width: int) -> str:
     if len(text) > 3 * width - 8:
         text = f"{text[: width + width // 2 - 6]}\u2026{text[-(width + width // 2 - 6) :]}"
     lines = [""]
-    for piece in re.findall(rf"[^-/_ ]{{0,{width - 1}}}.", text):
+    for piece in re.findall(rf"[^-/_= ]{{0,{width - 1}}}.", text):
         if len(lines[-1] + piece.rstrip()) > width:
             lines.append("")
         lines[-1] += piece
