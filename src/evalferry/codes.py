@@ -517,6 +517,14 @@ CODES = {
         "If they are rivals, give them different model names, or a factor that tells them apart.",
         adds_remedy=True,
     ),
+    "RUN_PER_ROW": Code(
+        "A table has about as many runs as rows.", "Let `--model-from` and `--factor-from` name no column of ids."
+    ),
+    "RUN_UNFINISHED": Code(
+        "A result set lies beside the journal of a `run` of its name that has not finished.",
+        "Give that `run` command again, or delete the journal.",
+        adds_remedy=True,
+    ),
     "SAME_RUN": Code("A run is among the paths twice, and counts once.", "Nothing, or name only one copy."),
     "SAMPLES_DIFFER": Code(
         "Runs drew different samples of cases, so a difference rests only on those that two runs share.",
@@ -556,7 +564,7 @@ CODES = {
     ),
     "SHARDS_MERGED": Code(
         "Files with the same settings and different cases are read as one run.",
-        "Nothing, if they are parts of one run.",
+        "Nothing, if they are parts of one run. If they are not, give one file's path as `--baseline`.",
     ),
     "SIDE_EFFECTS": Code(
         "Another setting changes together with the factor of --baseline.", "If that is not meant, hold it fixed."

@@ -5,6 +5,7 @@ import pytest
 import evalferry
 from evalferry import pair_limit
 from evalferry.sources.tables import finder
+from helpers import codes_of
 
 pytestmark = pytest.mark.allows("SMALL_SAMPLE", "UNSCORED", "TOGETHER", "CONFOUNDED")
 MISTAKEN = {"id": range(5000), "uuid": [f"u{at}" for at in range(5000)], "passed": [0, 1] * 2500}
@@ -51,3 +52,10 @@ def test_the_limit_holds_for_a_wide_table_and_for_slices(monkeypatch):
 @pytest.mark.parametrize(("runs", "slices"), [(707, 0), (100, 200), (300, 40)])
 def test_what_people_bring_is_within_the_limit(runs, slices):
     assert pair_limit.check_pairs("t", runs=runs, slices=slices) is None
+
+
+@pytest.mark.allows("RUN_PER_ROW")
+def test_below_the_limit_a_run_for_each_row_gets_a_warning():
+    few = {name: values[:30] for name, values in MISTAKEN.items()}
+    assert "RUN_PER_ROW" in codes_of(evalferry.compare(few, model_from="uuid", baseline="u0"))
+    assert "RUN_PER_ROW" not in codes_of(evalferry.compare(long_table(30), baseline="m0"))

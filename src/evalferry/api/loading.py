@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from evalferry import progress
@@ -9,6 +10,7 @@ from evalferry.analysis.option_parsers import CHANGED
 from evalferry.analysis.request import EVERY_MODEL, Request, split_options
 from evalferry.analysis.tables import Table, tables_of
 from evalferry.diagnostics import EvalferryError, current_log, error, show, warn
+from evalferry.evalport.suite_match import RESULTS_SUFFIX
 from evalferry.pair_limit import check_pairs
 from evalferry.sources.discovery import Inputs
 from evalferry.sources.loader import Loader
@@ -60,10 +62,20 @@ def load_tables(
         tables = tables_of(loader.runs(), request, one_truth=one_truth, pair_by=request.pair_by)
     if not tables:  # the errors so far say why
         raise EvalferryError()
+    _warn_of_unfinished_runs(loader.inputs())
     for table in tables if all_pairs else ():
         check_pairs(table.name, runs=len(table.runs), slices=len(table.slices))
     warn_if_nothing_pooled(tables, request.by)
     return Loaded(request=request, loader=loader, tables=tables)
+
+
+def _warn_of_unfinished_runs(inputs: Sequence[Path]) -> None:
+    """`run` removes a function's journal when it finishes, and a kill leaves the results of the run before."""
+    for path in (path for path in inputs if path.name.endswith(RESULTS_SUFFIX)):
+        if os.path.exists(journal := path.with_name(f".{path.name.removesuffix(RESULTS_SUFFIX)}.journal")):
+            warn(
+                "RUN_UNFINISHED", f"these may not be the latest results: the run in {journal.name} is unfinished", path
+            )
 
 
 def _versions_to_keep_apart(request: Request) -> str | None:

@@ -118,6 +118,10 @@ def layout_of(header: Sequence[str], options: Options, origin: str) -> Layout:
             places = checked(role, next(filter(None, usual), []))
         found[role] = places
         (fields if role == "output" or (role == "id" and len(places) > 1) else taken).update(places)
+    if options.model_from and not found["model"] and (own := set(filter(matcher(options.model_from), header))):
+        raise error("INVALID_TABLE", f"--model-from: the column {listed(sorted(own))} has another role already", origin)
+    if options.model_from and not found["id"] and any(header[at].casefold() == "id" for at in found["model"]):
+        raise error("INVALID_TABLE", '--model-from names the column "id"; name the one that holds the models', origin)
     for at in [at for at in found["factor"] if header[at].casefold() in ("model", "column")]:
         if header[at].casefold() == "column" or found["model"]:
             message = f"--factor-from: each run already has a factor called {show(header[at])}; rename the column"

@@ -1,6 +1,6 @@
-"""Refuses a table with too many runs before any is made, since each run has a trial for every case."""
+"""Notices a table with too many runs before any is made, since each run has a trial for every case."""
 
-from evalferry.diagnostics import error, show
+from evalferry.diagnostics import error, show, warn
 from evalferry.pair_limit import check_pairs
 from evalferry.sources.tables import Options
 from evalferry.sources.tables.joins import Part
@@ -8,12 +8,13 @@ from evalferry.sources.tables.joins import Part
 # Of a table that has rows for under 1% of its runs' cases: the trials that are held, and those that are written.
 MAX_EMPTY_TRIALS = 50_000_000
 MAX_EMPTY_RESULTS = 5_000_000
+_MANY = 20  # runs; fewer show their mistake at a glance
 _FULL = 100  # a table is nearly empty if it has a row for fewer than one trial in so many
 
 
 def check_runs(part: Part, options: Options) -> None:
     setups, rows = len(part.rows_by_setup), part.table.size
-    if setups <= _FULL or not part.layout.has_runs:
+    if setups < _MANY or not part.layout.has_runs:
         return
     cause = _likely_cause(part)
     trials, most = setups * len(part.distinct), MAX_EMPTY_TRIALS if options.pairs else MAX_EMPTY_RESULTS
@@ -25,6 +26,8 @@ def check_runs(part: Part, options: Options) -> None:
         raise error("LIMIT", message, part.table.origin)
     if options.pairs == "all":
         check_pairs("the table", runs=setups, cause=cause, file=part.table.origin)
+    if rows < 2 * setups and len(part.distinct) > 1:
+        warn("RUN_PER_ROW", f"most of the {setups:,} runs have a single row. {cause}", part.table.origin)
 
 
 def _likely_cause(part: Part) -> str:
