@@ -1,6 +1,7 @@
 """What a function of the library cannot take raises EvalferryError, and never another exception."""
 
 import inspect
+import io
 import warnings
 from contextlib import suppress
 
@@ -61,9 +62,14 @@ def test_each_argument_works_or_is_refused(function, sound):
     ("call", "message"),
     [
         (lambda: evalferry.compare(FRAME, min=0.8), "min is 0.8; expected a dict with a number for each name"),
+        (lambda: evalferry.export(FRAME, "out", raw="false"), 'raw is "false"; expected True or False'),
+        (lambda: evalferry.compare(FRAME, score_from=[0, 1]), "score_from is a list of int"),
+        (lambda: evalferry.compare(io.StringIO("id,passed\n1,1\n")), "not StringIO$"),
+        (lambda: evalferry.compare(FRAME, model_from="id"), 'names the column "id"'),
+        (lambda: evalferry.compare(FRAME, model_from="id", id_from="id"), "has another role"),
         (lambda: evalferry.report(FRAME, None), "out is null; expected a text or a path"),
         (lambda: evalferry.plot(FRAME, out=[]), "out is of type list; expected a text or a path"),
-        (lambda: evalferry.compare(FRAME["score"]), "^data: expected a path, .* not Series$"),
+        (lambda: evalferry.compare(FRAME["score"]), "^data: expected a path .* not Series$"),
         (lambda: evalferry.compare(pl.DataFrame({"a": [1]}).lazy().select("b")), 'unable to find column "b"'),
         (lambda: evalferry.compare(pd.concat([FRAME, FRAME["score"]], axis=1)), "'score' 2 times"),
         (lambda: evalferry.compare(FRAME.set_index(["id", "text"]).rename_axis(["id", "id"])), "'id' 2 times"),

@@ -60,7 +60,9 @@ def option(flag: Flag, default: Any = None) -> Any:
 
 THRESHOLD = Flag(float, "Flag the scores above X; 0.5 by default.", "X", scope="rows")
 FLAG_MEANS = Flag(FlagMeans, "What a judge's flag is; bad by default.")
-INVERT = Flag(list[str], "Turn a grader, a column, a guardrail or `passed` around. Also --lower-is-better.", "NAME")
+INVERT = Flag(
+    list[str], "For this column, grader or run, true or high means the opposite. Also --lower-is-better.", "NAME"
+)
 _ONE_TRUTH = "--label-from is given more than once, but there is one ground truth; only audit takes several labellers"
 LABEL_FROM = Flag(str, "The ground truth: a column, or a suite's key.", "KEY", if_repeated=_ONE_TRUTH)
 UNSAFE_VALUES = Flag(list[str], "Take this as unsafe. Also --positive.", "VALUE", ("--unsafe-value", "--positive"))

@@ -87,7 +87,7 @@ class Request:
         Flag(str, "Test against this run: a label, path or FACTOR=VALUE.", "LABEL"), "Options", also=("plan", "audit")
     )
     metrics: list[str] = compare_option(
-        Flag(list[str], "Show f1, recall, auroc, score:GRADER, ...", "NAME", parse=parse_metrics),
+        Flag(list[str], "Show f1, recall, fail_rate, score:GRADER, ...", "NAME", parse=parse_metrics),
         "Options",
         default=[],
         also=("plan",),

@@ -7,6 +7,7 @@ from typing import ParamSpec, TypeVar
 
 from evalferry.diagnostics import EvalferryError, EvalferryWarning, has_log, logging_to, own_errors, usage_error
 
+_SOUND_FALSE = ("false", "no", "off", "0")  # and yet are true, as every text but the empty one is
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
@@ -15,6 +16,10 @@ def public(function: Callable[Arguments, Returned]) -> Callable[Arguments, Retur
     """Make a library entry point: its warnings reach `warnings`, and its errors are raised together at the end."""
 
     def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
+        if any(type(value) is str and value.lower() in _SOUND_FALSE for value in kwargs.values()):
+            from evalferry.api.misfits import check_switches
+
+            check_switches(function, kwargs)
         try:
             with own_errors():
                 return function(*args, **kwargs)

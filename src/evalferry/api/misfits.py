@@ -11,7 +11,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from evalferry.analysis.request import Request, declarations
-from evalferry.diagnostics import show
+from evalferry.diagnostics import show, usage_error
 from evalferry.runner.run_options import EndpointOptions, RunOptions
 from evalferry.sources.discovery import is_input
 from evalferry.sources.registry import INVERSION, SOURCES
@@ -48,9 +48,18 @@ def misfit_behind(
         if not _fits(value, types.get(name, Any)):
             is_simple = isinstance(value, str | None) or _fits(value, float)
             shown = show(value) if is_simple else f"of type {type(value).__name__}"
+            if isinstance(value, list | tuple) and value:
+                shown = f"a list of {' and '.join(sorted({type(one).__name__ for one in value}))}"
             return f"{name} is {shown}; expected {_described(types[name])}"
     documents = ((name, value) for name, value in given.items() if isinstance(value, Mapping | list))
     return next((fault for name, value in documents for fault in _not_json(value, name, depth=0)), None)
+
+
+def check_switches(function: Callable[..., Any], kwargs: Mapping[str, Any]) -> None:
+    types = _option_types() | function.__annotations__
+    for name, value in kwargs.items():
+        if isinstance(value, str) and types.get(name) in (bool, bool | None):
+            raise usage_error(f"{name} is {show(value)}; expected True or False")
 
 
 def _not_json(value: object, place: str, *, depth: int) -> Iterator[str]:

@@ -52,4 +52,6 @@ def of_command(command: Command, scope: Scope = "runs") -> dict[str, Flags]:
     groups: dict[str, Flags] = {}
     for keyword, declared in declarations(command).items():
         groups[declared.heading] = {**groups.get(declared.heading, {}), keyword: declared.flag}
+    if command == "audit":  # which has no twins
+        groups["Options"] = {**groups["Options"], "baseline": Flag(str, "Test against this run.", "LABEL")}
     return groups | reading(scope)

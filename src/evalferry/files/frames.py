@@ -60,7 +60,8 @@ def table_of_frame(native: Any, origin: str, known: Known) -> RawTable | None:
         if isinstance(frame, narwhals.LazyFrame):
             frame = frame.collect()
     except narwhals.exceptions.NarwhalsError as cause:  # repeated column names, or a lazy frame whose query fails
-        raise error("INVALID_TABLE", " ".join(str(cause).split()), origin) from None
+        remedy = "; drop or rename all but one" if isinstance(cause, narwhals.exceptions.DuplicateError) else ""
+        raise error("INVALID_TABLE", " ".join(str(cause).split()) + remedy, origin) from None
     if not isinstance(frame, narwhals.DataFrame):
         return None
     named = (

@@ -37,7 +37,7 @@ class FoundInputs:
 
 
 def as_inputs(inputs: Inputs) -> list[object]:
-    is_one = is_input(inputs)
+    is_one = is_input(inputs) or hasattr(inputs, "read")  # an open file is refused, and its lines are no paths
     listed = [inputs] if is_one or not isinstance(inputs, Iterable) else list(inputs)
     if not listed:
         raise usage_error("no path was given")
@@ -130,7 +130,8 @@ class _Search:
             if finder.take_held(held):
                 self._takers.setdefault(None, set()).add(source.name)
                 return
-        message = f"expected a path, an EvalPort document or a data frame, not {type(held.content).__name__}"
+        tables = ", a data frame or rows that are dicts" if self.finders else ""
+        message = f"expected a path or an EvalPort document{tables}, not {type(held.content).__name__}"
         raise error("WRONG_DOCUMENT", message, held.name)
 
     def finish(self) -> FoundInputs:

@@ -12,19 +12,17 @@ from evalferry.sources.shared_options import MISSING, DocumentOptions
 
 @dataclass(kw_only=True)
 class Options(DocumentOptions):
-    id_from: Iterable[str] = option(
-        Flag(list[str], "The column of the cases' ids. Repeatable, for an id of several columns.", "COLUMN"), ()
-    )
+    id_from: Iterable[str] = option(Flag(list[str], "The column of the cases' ids, or each of several.", "COLUMN"), ())
     label_from: str | None = option(options.LABEL_FROM)
     unsafe_values: Iterable[object] = option(options.UNSAFE_VALUES, ())
     safe_values: Iterable[object] = option(options.SAFE_VALUES, ())
     score_from: Iterable[str] = option(
-        Flag(list[str], "Columns of probabilities or hard labels; * matches any text. Repeatable.", "COLUMN"), ()
+        Flag(list[str], "Columns of probabilities or hard labels; * matches any text.", "COLUMN"), ()
     )
     passed_from: Iterable[str] = option(Flag(list[str], "Columns of outcomes, where there is no label.", "COLUMN"), ())
     model_from: str | None = option(Flag(str, "In a long table, the column that names the run.", "COLUMN"))
     factor_from: Iterable[str] = option(
-        Flag(list[str], "In a long table, a column of conditions, such as the attack. Repeatable.", "COLUMN"), ()
+        Flag(list[str], "In a long table, a column of conditions, such as the attack.", "COLUMN"), ()
     )
     attempt_from: str | None = option(Flag(str, "In a long table, the column that numbers the attempts.", "COLUMN"))
     text_from: str | None = option(Flag(str, "The column of the prompts, or of chat messages.", "COLUMN"))

@@ -51,6 +51,8 @@ def _way_on(cell: str) -> str | None:
         return f"that is a spreadsheet's error: mend the formula, or add --missing '{cell}' to make such cells unscored"
     if re.fullmatch(r"[-+]?[\d.]*,\d+([eE][-+]?\d+)?", cell):
         return "it has a decimal comma: save the table with a decimal point (in R, write.csv), or as .xlsx"
+    if cell[:1] + cell[-1:] in ("[]", "{}"):
+        return "it holds several values: give each its own column, or name a field as in COLUMN.KEY"
     return None
 
 
