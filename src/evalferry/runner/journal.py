@@ -118,13 +118,13 @@ class Journal:
             raise error("FILE_ERROR", message, self.path) from cause
         self._end += len(data)
 
-    def record(self, positions: Sequence[int], verdicts: Sequence[Verdict]) -> None:
-        """Saves the verdicts. Those that took under a millisecond may wait for others, since a write takes as long."""
+    def record(self, positions: Sequence[int], verdicts: Sequence[Verdict], *, may_wait: bool = False) -> None:
+        """Saves the verdicts. With `may_wait`, a function's quickest wait for others, since a write takes as long."""
         for position, verdict in zip(positions, verdicts, strict=True):
             offset = self._end + len(self._waiting)
             self._waiting += _ENCODE(_Entry(position, verdict)) + b"\n"
             self._note(position, verdict, offset)
-        if len(self._waiting) > _WAITING_BYTES or verdicts[-1].milliseconds != 0:
+        if not may_wait or verdicts[-1].milliseconds != 0 or len(self._waiting) > _WAITING_BYTES:
             self.save()
 
     def save(self) -> None:

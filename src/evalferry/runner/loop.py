@@ -81,7 +81,7 @@ class Loop:
     def _record(self, batch: Batch, verdicts: list[Verdict]) -> None:
         is_new = not self._journal.was_asked(batch[0][0])
         kept = verdicts if self._options.raw else list(map(_quoting_nothing, verdicts, _conversations(batch)))
-        self._journal.record([position for position, _ in batch], kept)
+        self._journal.record([position for position, _ in batch], kept, may_wait=not self._guard.lasts)
         self._done += len(batch)
         if (now := time.monotonic()) > self._shown + 0.05:
             self._shown, size = now, len(self._journal.scores)
