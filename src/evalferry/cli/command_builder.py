@@ -52,7 +52,7 @@ class _GroupedOptions(TyperCommand):
             row = _term(option), f"{option.help} {_REPEATABLE}" if option.multiple else option.help
             groups.setdefault(option.rich_help_panel or "Options", []).append(row)
         with formatter.indentation():
-            formatter.write_text(" ".join(getattr(one, "help", "") for one in self.params if _is_argument(one)))
+            formatter.write_text(" ".join(getattr(one, "help", None) or "" for one in self.params if _is_argument(one)))
         for title, rows in groups.items():
             with formatter.section(title):
                 formatter.write_dl(rows, col_max=24)

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from evalferry.diagnostics import show, usage_error
+from evalferry.evalport.native_scores import is_number
 from evalferry.runner.guards import Conversation, Verdict
 from evalferry.runner.protocol import Protocol, Question, Unreadable, decoded, text_of
 from evalferry.runner.run_options import EndpointOptions
@@ -58,11 +59,9 @@ class Custom(Protocol):
                 value = value[int(step)] if isinstance(value, list) else value[step]
         except (LookupError, TypeError, ValueError):
             raise Unreadable(f"the reply has nothing at {place}") from None
-        try:
-            score = float(value) if isinstance(value, bool) else msgspec.convert(value, float)
-        except msgspec.ValidationError:
-            raise Unreadable(f"the reply has no number, and no true or false, at {place}") from None
-        if score == -1:
+        if not (isinstance(value, bool) or is_number(value)):
+            raise Unreadable(f"the reply has no number, and no true or false, at {place}")
+        if (score := float(value)) == -1:
             raise Unreadable(f"the reply has -1 at {place}, which is taken for a failure")
         return [Verdict(score, reply=text_of(body), is_hard=isinstance(value, bool))]
 
