@@ -67,12 +67,18 @@ def cost(given, out, *, exports):
     return pstats.Stats(profile).total_calls, peak
 
 
+def steady_cost(given, out, *, exports):
+    """The lesser of two tries: Python's own table of interned names grows by megabytes at a moment of its choosing."""
+    tries = [cost(given, folder, exports=exports) for folder in (out, out / "again")]
+    return [min(figures) for figures in zip(*tries, strict=True)]
+
+
 @pytest.mark.parametrize("name", INPUTS)
 def test_the_cost_grows_with_the_rows_and_no_key_is_lost(tmp_path, name):
     exports = name != "documents"
     evalferry.report(INPUTS[name](tmp_path / "first", 40), tmp_path / "imports.html")
     small, large = (
-        cost(INPUTS[name](tmp_path / f"in{size}", size), tmp_path / f"out{size}", exports=exports)
+        steady_cost(INPUTS[name](tmp_path / f"in{size}", size), tmp_path / f"out{size}", exports=exports)
         for size in (100, 400)
     )
     assert large[0] < 4.4 * small[0] and large[1] < 4.4 * small[1]
