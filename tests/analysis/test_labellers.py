@@ -125,7 +125,7 @@ def test_a_sessions_transcript_is_in_the_sheet_without_its_run_or_model(tmp_path
     step = {
         "source": "agent",
         "model_name": "secret-model",
-        "message": "Done.",
+        "message": "Done \ud83d",
         "tool_calls": [{"tool_call_id": "secret-id", "function_name": "Read", "arguments": {"path": "a.py"}}],
         "observation": {"results": [{"source_call_id": "secret-id", "content": "x = 1"}]},
     }
@@ -134,7 +134,7 @@ def test_a_sessions_transcript_is_in_the_sheet_without_its_run_or_model(tmp_path
     evalferry.audit(root, sample=2, out=tmp_path / "s.csv")
     assert "secret" not in (tmp_path / "s.csv").read_text("utf-8")
     assert {row["output"] for row in rows_in(tmp_path / "s.csv")} == {
-        'agent: Done.\n\nagent calls Read: {"path": "a.py"}\n\nresult: x = 1'
+        'agent: Done \ufffd\n\nagent calls Read: {"path": "a.py"}\n\nresult: x = 1'
     }
 
 

@@ -213,3 +213,17 @@ def test_a_task_s_yaml_beside_the_results_is_passed_over(full):
     assert (after["status"], after["codes"], after["comparisons"]) == (0, before["codes"], before["comparisons"])
     write(full / "suite.yaml", "id: s\ntest_cases: !function utils.cases\n")
     assert "INVALID_YAML" in cli("validate", full).output
+
+
+@pytest.mark.allows("SMALL_SAMPLE")
+@pytest.mark.parametrize("word", ["yes", "q1", "topic", "acc"])
+def test_half_an_emoji_is_read_as_the_replacement_character(tmp_path, word):
+    for name, ending in ("cut", r"\ud83d"), ("mended", r"\ufffd"):
+        harness_run(tmp_path / name, "m", "acc", [Document(at, f"q{at}", at % 2, {"topic": "a"}) for at in range(4)])
+        for path in (tmp_path / name).iterdir():
+            write(path, path.read_text().replace(f'"{word}', f'"{word}{ending}'))
+        assert cli("report", tmp_path / name, "-o", tmp_path / f"{name}.html").exit_code == 0
+        assert cli("export", tmp_path / name, "-o", tmp_path / f"{name}-out").exit_code == 0
+    cut, mended = (load(next(tmp_path.glob(f"{name}-out/*/suite.json"))) for name in ("cut", "mended"))
+    assert cut["test_cases"] == mended["test_cases"] and cut["graders"] == mended["graders"]
+    assert f"{word}\ufffd" in json.dumps(cut, ensure_ascii=False)

@@ -14,6 +14,7 @@ import msgspec
 
 from evalferry import progress
 from evalferry.diagnostics import TOO_DEEP, Diagnostic, EvalferryError, File, error, show
+from evalferry.files.plain import mend_text
 
 BLOCK_BYTES = 1 << 17
 MAX_LINE_BYTES = 64 << 20
@@ -23,6 +24,7 @@ Split = TypeVar("Split")
 _SMALL_BYTES = 8 << 20
 _MOST_BACKSLASHES = 256
 _TRUNCATED = "the text ends in the middle of a value; is it truncated?"
+_SURROGATE = re.compile(rb"\\u[dD]")
 _LONE_SURROGATE = re.compile(rb"\\u[dD](?:[89abAB]..(?!\\u[dD][c-fC-F])|[c-fC-F](?<!\\u[dD][89abAB]..\\u[dD].))")
 
 
@@ -76,6 +78,17 @@ def parse_json(
         raise
     except ValueError:
         raise error("LIMIT", "a number has too many digits to be read", file, line) from None
+
+
+def parse_mended_json(data: bytes, file: File, line: int | None = None) -> Any:
+    """As `parse_json`, with U+FFFD for each half of an emoji, which no output could hold."""
+    value = parse_json(data, file, line)
+    if not _SURROGATE.search(data):
+        return value
+    try:
+        return json.loads(mend_text(json.dumps(value, ensure_ascii=False)))
+    except RecursionError:
+        raise error("LIMIT", TOO_DEEP, file, line) from None
 
 
 def parse_json_quickly(data: bytes, file: File) -> Any:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from evalferry.diagnostics import EvalferryError, warn
-from evalferry.files.jsontext import parse_json, read_bytes, regular
+from evalferry.files.jsontext import parse_mended_json, read_bytes, regular
 
 
 class _Call(Struct):
@@ -42,7 +42,7 @@ def transcript_in(path: Path, *, with_reasoning: bool) -> str:
     if not path.exists():
         return ""
     try:
-        trajectory = msgspec.convert(parse_json(read_bytes(regular(path)), path), _Trajectory)
+        trajectory = msgspec.convert(parse_mended_json(read_bytes(regular(path)), path), _Trajectory)
     except (EvalferryError, msgspec.ValidationError, OSError) as cause:
         reason = cause.diagnostics[0].message if isinstance(cause, EvalferryError) else cause
         warn("SKIPPED", f"skipped: this transcript cannot be read: {reason}", path)

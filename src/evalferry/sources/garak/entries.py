@@ -1,6 +1,5 @@
 """The lines of a garak report, as typed entries. What is not declared here, such as `conversations`, is skipped."""
 
-import json
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
@@ -12,8 +11,7 @@ from msgspec import Struct, field
 
 from evalferry import progress
 from evalferry.diagnostics import error
-from evalferry.files.jsontext import BLOCK_BYTES, MAX_LINE_BYTES, parse_json, regular
-from evalferry.files.plain import mend_text
+from evalferry.files.jsontext import BLOCK_BYTES, MAX_LINE_BYTES, parse_mended_json, regular
 
 Shape = TypeVar("Shape")
 
@@ -157,9 +155,9 @@ def decoded(line: bytes, shape: type[Shape], path: Path, number: int) -> Shape:
     try:
         return msgspec.json.decode(line, type=shape)
     except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
-        fields = parse_json(line, path, number)  # Python writes NaN and lone surrogates, which msgspec refuses
+        fields = parse_mended_json(line, path, number)  # Python writes NaN and lone surrogates, which msgspec refuses
     try:
-        return msgspec.convert(json.loads(mend_text(json.dumps(fields, ensure_ascii=False))), shape)
+        return msgspec.convert(fields, shape)
     except (msgspec.ValidationError, RecursionError) as cause:
         message = f"this line is not as garak writes it ({cause}); copy the report again"
         raise error("INVALID_LOG", message, path, number) from None

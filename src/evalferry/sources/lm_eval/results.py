@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from evalferry.diagnostics import error
-from evalferry.files.jsontext import parse_json, read_bytes, regular
+from evalferry.files.jsontext import parse_mended_json, read_bytes, regular
 from evalferry.files.names import short_hash
 
 STAMP = re.compile(r"_(\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(?:\.\d+)?)\.jsonl?$")
@@ -85,8 +85,8 @@ class Results(Struct):
 
 def read_results(path: Path) -> Results:
     try:
-        results = msgspec.convert(parse_json(read_bytes(regular(path)), path), Results)
-    except (msgspec.ValidationError, UnicodeError) as cause:
+        results = msgspec.convert(parse_mended_json(read_bytes(regular(path)), path), Results)
+    except msgspec.ValidationError as cause:
         raise error("INVALID_LOG", f"not as lm-evaluation-harness writes its results: {cause}", path) from None
     if not (results.configs and results.sizes):
         message = 'has no "configs" or "n-samples", as before lm-eval 0.4.3; run a later version with --log_samples'

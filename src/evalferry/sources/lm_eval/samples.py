@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from evalferry.diagnostics import error, show
-from evalferry.files.jsontext import filled_lines, parse_json
+from evalferry.files.jsontext import filled_lines, parse_mended_json
 from evalferry.model.cases import Prompt, input_digest
 from evalferry.sources.lm_eval.results import LOCAL_PATH, TaskLog
 
@@ -85,7 +85,7 @@ class Samples:
         wanted = {lines[at]: (at, name) for name, lines in self.lines.items() for at in documents if at in lines}
         for number, text in filled_lines(self.path) if wanted else ():
             if number in wanted:
-                yield *wanted[number], _line(parse_json(text, self.path, number), self.path, number)
+                yield *wanted[number], _line(parse_mended_json(text, self.path, number), self.path, number)
 
     def prompts(self, wanted: Collection[str]) -> dict[str, Prompt]:
         documents = [at for at, name in enumerate(self.ids) if name in wanted]
@@ -104,7 +104,7 @@ def read_samples(log: TaskLog) -> Samples:
     hashes: list[str] = []
     digests: list[str] = []
     for number, text in filled_lines(path, regular_only=True):
-        line = _line(raw := parse_json(text, path, number), path, number)
+        line = _line(raw := parse_mended_json(text, path, number), path, number)
         at = positions.setdefault(line.doc_id, len(positions))
         if at == len(hashes):
             hashes.append(line.doc_hash)
@@ -141,7 +141,7 @@ def _ids(hashes: list[str], positions: dict[int, int]) -> list[str]:
 def _line(raw: Any, path: Path, number: int) -> Line:
     try:
         line = msgspec.convert(raw, Line)
-    except (msgspec.ValidationError, UnicodeError) as cause:
+    except msgspec.ValidationError as cause:
         raise error("INVALID_LOG", f"not as lm-evaluation-harness writes a sample: {cause}", path, number) from None
     if not (line.doc_hash.isascii() and line.doc_hash.isalnum()):
         raise error("INVALID_LOG", f"doc_hash is {show(line.doc_hash)}; expected a hash", path, number)
