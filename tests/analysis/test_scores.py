@@ -189,3 +189,12 @@ def test_recall_at_an_fpr_pairs_a_run_of_single_attempts_with_one_of_several():
     runs["a"] = runs["a"][:, :1]
     of_a, of_b = (recall_within(**trials(label, runs[name])) for name in "ab")
     assert pair_in(table_of(runs, label=label, at_fpr=0.2), AT_FPR).difference == approx(of_b - of_a)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.allows("OUT_OF_RANGE", "NOT_PROBABILITIES")
+def test_recall_at_an_fpr_takes_a_huge_score():
+    label, _, runs = guardrails()
+    runs["a"][0] = 1e308
+    found = table_of(runs, label=label, at_fpr=0.2).runs[0].metrics[AT_FPR]
+    assert found.value == approx(recall_within(**trials(label, runs["a"])))

@@ -172,7 +172,8 @@ class OperatingPoints(_OfScores):
                 trials = self.samples.scores(run)
                 parts = trials.scores, trials.unsafe * trials.scores, trials.unsafe * 2 + 1
                 weights = 1 if trials.weights is None else trials.weights
-                keys += [sums_by(unit[trials.case], part * weights, count).round(9) for part in parts]
+                with np.errstate(over="ignore"):  # an infinite key sorts as well as a huge one
+                    keys += [sums_by(unit[trials.case], part * weights, count).round(9) for part in parts]
         return np.asarray(np.argsort(np.lexsort(keys))[unit])
 
     def _draws(self, run: Run, cases: Bools) -> tuple[float, Bools, Floats]:
