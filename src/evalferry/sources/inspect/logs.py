@@ -12,8 +12,7 @@ from msgspec import Raw
 from evalferry import progress
 from evalferry.diagnostics import error
 from evalferry.evalport.timestamps import moment
-from evalferry.files.jsontext import parse_json_quickly, read_bytes, split_json
-from evalferry.files.plain import mend_text
+from evalferry.files.jsontext import parse_json_quickly, parse_mended_json, read_bytes, split_json
 from evalferry.model.cases import Prompt, input_digest
 from evalferry.sources.inspect.archive import Archive, open_archive
 from evalferry.sources.inspect.header import Header
@@ -180,16 +179,8 @@ def _latest(samples: Iterable[Sample]) -> list[Sample]:
 def _typed(undecoded: Any, fields: tuple[str, ...], model: type[Model], path: Path) -> Model:
     given = ((name, bytes(getattr(undecoded, name))) for name in fields)
     text = b"{%b}" % b",".join(b'"%b":%b' % (name.encode(), raw) for name, raw in given if raw != b"null")
-    parsed = parse_json_quickly(text, path)
+    parse = parse_mended_json if b"\\ud" in text.lower() else parse_json_quickly
     try:
-        return msgspec.convert(_mended(parsed) if b"\\ud" in text.lower() else parsed, model)
+        return msgspec.convert(parse(text, path), model)
     except msgspec.ValidationError as cause:
         raise error("INVALID_LOG", f"a {model.__name__.lower()} is not as Inspect writes it: {cause}", path) from None
-
-
-def _mended(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {mend_text(key): _mended(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_mended, value))
-    return mend_text(value) if isinstance(value, str) else value
