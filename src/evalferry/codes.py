@@ -629,7 +629,10 @@ CODES = {
         "Give different texts different ids.",
         adds_remedy=True,
     ),
-    "THRESHOLDS_DIFFER": Code("Runs were exported at different thresholds.", "Set one for all with `--threshold`."),
+    "THRESHOLDS_DIFFER": Code(
+        "Runs were exported at different thresholds.",
+        "Set one for all with `--threshold`, or each run's with `--threshold RUN=T` if their scales differ.",
+    ),
     "THRESHOLD_RANGE": Code(
         "The threshold is outside the range of the scores.", "Set a `--threshold` between 0 and 1."
     ),

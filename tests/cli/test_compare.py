@@ -20,6 +20,7 @@ from helpers import (
     suite,
     verdict,
     write,
+    write_table,
 )
 
 LLAMA, QWEN, GPT = "LlamaGuard3-8B", "Qwen3Guard", "GPT-OSS-Safeguard-20B"
@@ -346,3 +347,15 @@ def test_a_label_wins_over_a_folder_of_its_name(tmp_path, monkeypatch):
     for folder, model in (("a", "b"), ("b", "a")):
         guard_tree(tmp_path / folder, samples([0, 1] * 20), {model: [0.1, 0.9] * 20})
     assert [one["baseline"] for one in compared("a", "b", "--baseline", "a").values()] == ["a"]
+
+
+@pytest.mark.allows("NOT_PROBABILITIES", "SMALL_SAMPLE", "ONE_VERDICT", "WEAK_GUARDRAIL")
+@pytest.mark.parametrize(
+    ("exported_at", "options", "warned"),
+    [(0.5, [], 1), (50, ["--threshold", "0.5"], 1), (50, [], 0), (0.5, ["--threshold", "50"], 0)],
+)
+def test_scores_of_another_scale_are_not_held_against_a_probability_in_silence(tmp_path, exported_at, options, warned):
+    table = write_table(tmp_path / "t.csv", id="abcd", label=[1, 0, 1, 0], score=[90, 20, 70, 5], text="wxyz")
+    assert cli("compare", table).stderr.count("NOT_PROBABILITIES") == 1
+    assert cli("export", table, "-o", tmp_path / "out", "--threshold", exported_at).exit_code == 0
+    assert cli("compare", tmp_path / "out", *options).stderr.count("scores run from 5 to 90") == warned

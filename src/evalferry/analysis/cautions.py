@@ -15,6 +15,7 @@ from evalferry.analysis.twins import unmatched_members
 from evalferry.diagnostics import plural, show, some_of, warn_of
 from evalferry.model.cases import UNKNOWN
 from evalferry.model.runs import SKIPPED, Run
+from evalferry.score_scale import warn_of_scale
 from evalferry.stats.classification import Confusion
 from evalferry.stats.intervals import Z
 from evalferry.stats.small_samples import FEW_CLUSTERS
@@ -87,10 +88,13 @@ def _warn_of_scores(table: Table, choice: Choice, request: Request) -> None:
         warn_of(table.name, "NO_LABEL", f"{plural(unlabelled, 'sample')} without a label, and so unscored")
     scoring = [run for run in classifiers if run.overall.meaning == "positive score"]
     if len({run.overall.threshold for run in scoring if run.label not in request.thresholds}) > 1:
-        message = "the runs were exported at different thresholds; --threshold sets one for all"
+        message = "the runs were exported at different thresholds; --threshold sets one for all, or RUN=T one for each"
         warn_of(table.name, "THRESHOLDS_DIFFER", message)
     crowded = []
     for run in scoring:
+        threshold = run.overall.threshold
+        if threshold is not None and 0 < threshold < 1:  # any other was chosen for the scores' own scale
+            warn_of_scale(np.asarray(run.overall.value), threshold, run.origin)
         on_it = int(np.count_nonzero(run.overall.value == run.overall.threshold))
         if on_it > 1 and on_it >= _CROWDED_THRESHOLD * np.count_nonzero(run.overall.scored):
             crowded.append(f"{on_it:,} scores of {run.label} are exactly {run.overall.threshold:g}")

@@ -11,8 +11,8 @@ from evalferry.evalport.native_scores import carry, is_number, native_number
 from evalferry.evalport.reserved import RAW_SCORE, SCORE_MODE
 from evalferry.evalport.result_map import rewritten
 from evalferry.model.runs import Floats
+from evalferry.score_scale import are_probabilities
 from evalferry.sources.guardrail import keys
-from evalferry.sources.guardrail.score_results import are_probabilities
 
 _DECIMALS = 15
 

@@ -20,6 +20,7 @@ from evalferry.model.cases import UNKNOWN
 from evalferry.model.metrics import headline_for
 from evalferry.model.runs import Run
 from evalferry.options import ScoreMode
+from evalferry.score_scale import are_probabilities, warn_of_scale
 from evalferry.sources.guardrail import keys
 from evalferry.sources.guardrail.own_metrics import guardbench_metrics
 from evalferry.sources.guardrail.suites import EMPTY_ID
@@ -68,20 +69,6 @@ class ModelScores:
             count, first = plural(int(lost.sum()), "sample"), show(self._ids[int(lost.argmax())])
             warn("UNSCORED", f"{count} unscored, with null, NaN or infinity for a score (first: {first})", self.file)
         warn_of_scale(self.values, threshold, self.file)
-
-
-def are_probabilities(values: Floats) -> bool:
-    usable = values[np.isfinite(values)]
-    return bool(usable.min(initial=0) >= 0 and usable.max(initial=1) <= 1)
-
-
-def warn_of_scale(values: Floats, threshold: float, file: File) -> None:
-    if not are_probabilities(values):
-        usable = values[np.isfinite(values)]
-        span = f"{usable.min():g} to {usable.max():g}"
-        warn("NOT_PROBABILITIES", f"scores run from {span}; they are held against {threshold:g} as they are", file)
-    elif not 0 <= threshold <= 1:
-        warn("THRESHOLD_RANGE", f"scores lie between 0 and 1, but the threshold is {threshold:g}", file)
 
 
 class GuardrailTrials(NamedTuple):

@@ -11,9 +11,9 @@ import numpy as np
 from evalferry.diagnostics import plural, show, warn
 from evalferry.model.cases import UNKNOWN, Cases, Codes
 from evalferry.model.runs import MEASURED, UNSCORED, Floats, Ints, Meaning, Measure, Run, classifier_run
+from evalferry.score_scale import warn_of_scale
 from evalferry.sources.guardrail import keys
 from evalferry.sources.guardrail.inversion import turned_scores
-from evalferry.sources.guardrail.score_results import warn_of_scale
 from evalferry.sources.guardrail.suites import Dataset
 from evalferry.sources.missing import Missing, warn_of_values_out_of_range
 from evalferry.sources.tables import Options, documents
