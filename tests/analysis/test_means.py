@@ -125,3 +125,22 @@ def test_latency_is_of_the_scored_trials_that_have_one():
     lowest, highest = stats.binom.interval(0.95, 100, 0.5)
     assert interval_of(found["latency_p50"]) == (50.5, lowest, highest + 1)
     assert found["latency_p95"].value == approx(np.quantile(range(1, 101), 0.95))
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.allows("OUT_OF_RANGE")
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_number_too_large_to_average_is_refused(sign):
+    def compared(first, **options):
+        runs = {"a": [sign * first, *EVEN[1:]], "b": EVEN}
+        rows = [
+            {"id": at, "model": name, "passed": at % 2, "score": one}
+            for name, scores in runs.items()
+            for at, one in enumerate(scores)
+        ]
+        return evalferry.compare(rows, metric=SCORE, **options).comparisons[0].runs[0].metrics[SCORE].value
+
+    assert compared(1e150) == approx(sign * 1e149)
+    assert compared(1e308, missing=f"{sign * 1e308}") == approx(EVEN[1:].mean())
+    with pytest.raises(evalferry.EvalferryError, match="too large to average"):
+        compared(1e308)

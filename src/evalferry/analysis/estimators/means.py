@@ -10,10 +10,13 @@ from evalferry.analysis.estimators.base import Change, Estimator, Found
 from evalferry.analysis.estimators.rates import Shares, by_sign_flip
 from evalferry.analysis.metric_selection import is_defined
 from evalferry.analysis.samples import Sample
+from evalferry.diagnostics import error
 from evalferry.model.runs import Run
 from evalferry.stats.intervals import Interval
 from evalferry.stats.mean_intervals import mean_interval, quantile_interval
 from evalferry.stats.small_samples import rough_mean
+
+_LARGEST = 1e150  # so that a sum of squares still fits a float
 
 
 class Observed(NamedTuple):
@@ -35,6 +38,10 @@ class Means(Shares):
                 value, scored, _ = self.samples.numbers(run, self.metric)
                 least, most = value.min(initial=least, where=scored), value.max(initial=most, where=scored)
                 is_binary = is_binary and bool(((value == 0) | (value == 1) | ~scored).all())
+                if max(-least, most) > _LARGEST:
+                    number = most if most > _LARGEST else least
+                    message = f"{self.metric.name} has the number {number:g}, which is too large to average"
+                    raise error("LIMIT", f"{message}; if it means that there is none, add --missing", run.origin)
         return Observed(float(least), float(most), is_binary)
 
     @property
